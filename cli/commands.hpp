@@ -1,0 +1,8 @@
+#pragma once
+
+#include "adapters/process/arguments.hpp"
+
+#include <string>
+
+/// The subcommands of `precool`. Each gets the variable that --config fills, to read when it runs.
+namespace precool::cli {} // namespace precool::cli

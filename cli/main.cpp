@@ -1,0 +1,18 @@
+#include "commands.hpp"
+
+int main(int argc, char** argv) {
+    using namespace precool;
+    std::string config;
+    Command program{
+        .name = "precool",
+        .help = "Opens each rack's coolant valve before a job's heat arrives.",
+        .options = {{.name = "--config", .help = "The configuration file", .target = &config}},
+    };
+    auto& commands = program.subcommands;
+#ifdef PRECOOL_WITH_SLURM
+    // The scheduler side.
+#endif
+    // The rack side.
+    commands.shrink_to_fit();
+    return run_command(program, argc, argv);
+}

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace precool::config {
+
+/// Its text reads "file:line: key: what is wrong; the fix".
+struct Error : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
+/// Both ends are allowed.
+struct Range {
+    double least = std::numeric_limits<double>::lowest();
+    double most = std::numeric_limits<double>::max();
+};
+
+/// A TOML table whose every complaint names file, line, key and the fix. Copies share one document.
+/// A getter with no fallback demands its key. Ask for every key that may occur, then call `refuse_unknown_keys`.
+class Table {
+  public:
+    static Table load(const std::filesystem::path& file);
+    static Table parse(std::string_view text, const std::filesystem::path& file);
+
+    [[nodiscard]] bool has(std::string_view key) const;
+    [[nodiscard]] bool is_table(std::string_view key) const;
+    [[nodiscard]] std::vector<std::string> keys() const;
+
+    [[nodiscard]] double number(std::string_view key, Range range) const;
+    [[nodiscard]] double number(std::string_view key, Range range, double fallback) const;
+    [[nodiscard]] std::optional<double> optional_number(std::string_view key, Range range) const;
+    [[nodiscard]] std::int64_t integer(std::string_view key, Range range) const;
+    [[nodiscard]] std::int64_t integer(std::string_view key, Range range, std::int64_t fallback) const;
+    [[nodiscard]] bool flag(std::string_view key, bool fallback) const;
+    [[nodiscard]] std::string text(std::string_view key) const;
+    [[nodiscard]] std::string text(std::string_view key, std::string_view fallback) const;
+
+    /// Text that passes `is_plain_name`.
+    [[nodiscard]] std::string name(std::string_view key) const;
+
+    /// The position of the value in `words`, in any letter case.
+    [[nodiscard]] std::size_t choice(std::string_view key, const std::vector<std::string>& words,
+                                     std::optional<std::size_t> fallback = std::nullopt) const;
+
+    /// Relative paths are relative to the file.
+    [[nodiscard]] std::filesystem::path path(std::string_view key) const;
+    [[nodiscard]] std::filesystem::path path(std::string_view key, const std::filesystem::path& fallback) const;
+
+    /// An absent list is empty, and a single value is a list of one.
+    [[nodiscard]] std::vector<double> numbers(std::string_view key, Range range) const;
+    [[nodiscard]] std::vector<std::string> texts(std::string_view key) const;
+    [[nodiscard]] std::vector<Table> tables(std::string_view key) const;
+
+    /// An absent table is empty, so that its keys take their fallbacks.
+    [[nodiscard]] Table table(std::string_view key) const;
+
+    /// Accepts a key, and all below it, unread.
+    void ignore(std::string_view key) const;
+
+    [[nodiscard]] const std::filesystem::path& file() const;
+
+    /// "file:line" of the key, or of this table where the key is absent.
+    [[nodiscard]] std::string origin(std::string_view key) const;
+    [[noreturn]] void fail(std::string_view key, std::string_view problem_and_fix) const;
+
+    /// Throws for the first key, in any table of the document that was read, that nobody asked for.
+    void refuse_unknown_keys() const;
+
+    struct Document;
+    struct View;
+
+  private:
+    Table(std::shared_ptr<Document> document, View& view);
+
+    std::shared_ptr<Document> document_;
+    View* view_;
+};
+
+} // namespace precool::config

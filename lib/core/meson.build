@@ -1,0 +1,4 @@
+core = declare_dependency(
+  link_with: static_library('core', 'text.cpp', include_directories: lib_includes, dependencies: fmt),
+  include_directories: lib_includes,
+  dependencies: fmt)

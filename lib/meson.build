@@ -1,0 +1,6 @@
+lib_includes = include_directories('.')
+
+subdir('core')
+subdir('adapters/process')
+subdir('adapters/config')
+subdir('adapters/http')

@@ -1,0 +1,37 @@
+project('precool', 'cpp',
+  version: '0.1.0',
+  meson_version: '>=0.63',
+  default_options: ['cpp_std=c++20', 'warning_level=2', 'buildtype=release', 'optimization=2', 'b_staticpic=true'])
+
+cpp = meson.get_compiler('cpp')
+config_dir = get_option('prefix') / get_option('sysconfdir') / 'precool'
+data_dir = get_option('prefix') / get_option('datadir') / 'precool'
+add_project_arguments(
+  '-Wshadow', '-Wno-missing-field-initializers', '-fvisibility=hidden', '-D_GLIBCXX_ASSERTIONS',
+  '-DPRECOOL_VERSION="@0@"'.format(meson.project_version()),
+  language: 'cpp')
+
+threads = dependency('threads')
+fmt = dependency('fmt', include_type: 'system')
+json = dependency('nlohmann_json', include_type: 'system')
+toml = dependency('tomlplusplus', include_type: 'system')
+
+# Slurm ships no pkg-config file on Debian 12.
+slurm_prefix = get_option('slurm_prefix')
+slurm_includes = slurm_prefix == '' ? [] : ['-isystem', slurm_prefix / 'include']
+slurm_library = cpp.find_library('slurm',
+  dirs: slurm_prefix == '' ? [] : [slurm_prefix / 'lib64', slurm_prefix / 'lib'],
+  required: get_option('slurm'))
+with_slurm = slurm_library.found() and cpp.has_header('slurm/slurm.h', args: slurm_includes, required: get_option('slurm'))
+if with_slurm
+  slurm_headers = declare_dependency(compile_args: slurm_includes)
+  slurm = declare_dependency(dependencies: [slurm_headers, slurm_library])
+  munge = dependency('munge')
+endif
+
+subdir('lib')
+subdir('cli')
+
+if get_option('tests').allowed()
+  subdir('tests/unit')
+endif
