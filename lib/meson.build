@@ -4,3 +4,7 @@ subdir('core')
 subdir('adapters/process')
 subdir('adapters/config')
 subdir('adapters/http')
+subdir('scheduling')
+if with_slurm
+  subdir('adapters/slurm')
+endif

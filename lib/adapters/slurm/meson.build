@@ -1,0 +1,7 @@
+slurm_adapter = declare_dependency(
+  link_with: static_library('slurm-adapter', 'hostlist.cpp', dependencies: [scheduling, slurm]),
+  dependencies: scheduling)
+
+site_config = declare_dependency(
+  link_with: static_library('site-config', '../config/site_config.cpp', dependencies: [config, http, slurm_adapter]),
+  dependencies: [config, http, slurm_adapter])
