@@ -8,3 +8,4 @@ subdir('scheduling')
 if with_slurm
   subdir('adapters/slurm')
 endif
+subdir('adapters/drivers')

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+/// Files that hold one short line, in sysfs or anywhere else. All of these throw DeviceError.
+namespace precool::drivers {
+
+std::string read_line(const std::filesystem::path& file);
+
+/// The number that a file or a program gave; `source` is for the message.
+double number_in(std::string_view text, const std::string& source);
+
+inline double read_number(const std::filesystem::path& file) { return number_in(read_line(file), file.native()); }
+
+/// Writes in place, as sysfs needs, yet so that a reader never finds the file empty.
+void write_number(const std::filesystem::path& file, double number, bool create);
+
+} // namespace precool::drivers

@@ -1,0 +1,2 @@
+test('drivers', executable('test-drivers', 'points.cpp',
+  dependencies: [unit_test, drivers], override_options: unit_test_options))
