@@ -5,6 +5,8 @@ subdir('adapters/process')
 subdir('adapters/config')
 subdir('adapters/http')
 subdir('scheduling')
+subdir('cooling')
+subdir('sim')
 if with_slurm
   subdir('adapters/slurm')
 endif

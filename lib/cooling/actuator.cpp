@@ -1,0 +1,89 @@
+#include "cooling/actuator.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace precool::cooling {
+namespace {
+
+/// A command waits for the next cycle to be written, and its effect for the next to be read.
+constexpr Seconds polling_delay{2};
+
+double towards(double from, double to, double most) { return std::clamp(to, from - most, from + most); }
+
+} // namespace
+
+double flow_share(const ActuatorSettings& settings, double opening) {
+    if (settings.characteristic == Characteristic::linear) return opening;
+    return (std::pow(settings.rangeability, opening) - 1) / (settings.rangeability - 1);
+}
+
+double opening_for_share(const ActuatorSettings& settings, double share) {
+    if (share >= 1) return 1;
+    if (share <= 0) return 0;
+    if (settings.characteristic == Characteristic::linear) return share;
+    return std::log(1 + share * (settings.rangeability - 1)) / std::log(settings.rangeability);
+}
+
+Actuator::Actuator(const ActuatorSettings& settings, LitresPerMinute max_flow, LitresPerMinute least,
+                   LitresPerMinute most)
+    : settings_{settings}, max_flow_{max_flow}, log_range_{std::log(settings.rangeability)},
+      command_{opening_for(most)}, position_{command_}, lowest_{opening_for(least)} {}
+
+void Actuator::advance(Seconds step) {
+    const double most = step / settings_.stroke;
+    const double next = towards(position_, command_, most);
+    const double lowest = towards(lowest_, command_, most);
+    const double moved = std::max(std::abs(next - position_), std::abs(lowest - lowest_));
+    // Travel is forgotten at a rate that clears a burst of any size one dead time after it ends.
+    const Seconds delay = settings_.dead_time + polling_delay;
+    travel_seen_ = std::clamp(travel_seen_ + moved - (moved > 0 ? 0 : step / std::max(delay, settings_.stroke)), 0.0,
+                              std::min(1.0, delay / settings_.stroke));
+    position_ = next;
+    lowest_ = lowest;
+}
+
+void Actuator::locate(double opening) { position_ = lowest_ = std::clamp(opening, 0.0, 1.0); }
+
+void Actuator::seen_at(double opening) {
+    constexpr double tolerance = 0.05;
+    if (command_ > lowest_ && !at_rest() && position_ < command_)
+        lowest_ = std::min(lowest_, opening + slack() + tolerance);
+}
+
+void Actuator::steer(LitresPerMinute flow, Seconds step) {
+    const LitresPerMinute commanded = flow_at(command_);
+    const bool at_end = flow >= flow_at(1);
+    if (!at_end && std::abs((flow - commanded).value) <= settings_.dead_band * commanded.value) return;
+    double opening = opening_for(flow);
+    if (settings_.closing > settings_.stroke)
+        opening = std::max(opening, std::min(command_, position_) - step / settings_.closing);
+    command(opening);
+}
+
+void Actuator::command(double opening) { command_ = std::clamp(opening, 0.0, 1.0); }
+
+LitresPerMinute Actuator::flow_at(double opening) const {
+    const double share = settings_.characteristic == Characteristic::linear || opening >= 1
+                             ? opening
+                             : (std::exp(log_range_ * opening) - 1) / (settings_.rangeability - 1);
+    return max_flow_ * (trim_ * share);
+}
+
+double Actuator::opening_for(LitresPerMinute flow) const {
+    return std::max(settings_.least_opening, opening_for_share(settings_, flow / max_flow_ / trim_));
+}
+
+LitresPerMinute Actuator::reachable(LitresPerMinute from, Seconds time) const {
+    const double travel = time / settings_.stroke;
+    const LitresPerMinute full = max_flow_ * trim_;
+    if (settings_.characteristic == Characteristic::linear) return std::min(full, from + full * travel);
+    const LitresPerMinute offset = full / (settings_.rangeability - 1);
+    return std::min(full, (from + offset) * std::exp(log_range_ * std::min(travel, 1.0)) - offset);
+}
+
+double Actuator::slack() const { return travel_seen_; }
+
+bool Actuator::at_rest() const { return travel_seen_ < 0.012 && position_ == lowest_; }
+
+} // namespace precool::cooling

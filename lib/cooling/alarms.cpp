@@ -1,0 +1,138 @@
+#include "cooling/alarms.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace precool::cooling {
+namespace {
+
+constexpr std::array sensor_names{"outlet", "supply", "flow", "power", "position", "leak"};
+constexpr std::array quality_names{"", "", "-lost", "-stale", "-out-of-range"};
+constexpr std::array alarm_names{"leak",     "over-temperature", "outlet-stuck", "valve-stuck",
+                                 "low-flow", "output-failed",    "drift",        "scheduler-silent"};
+
+constexpr Seconds confirmation{10};
+
+/// Open and shorted probes read far outside these. Meters read slightly below zero at rest.
+bool is_possible(Sensor sensor, double value, LitresPerMinute max_flow) {
+    switch (sensor) {
+    case Sensor::outlet: return value > 0 && value <= 110;
+    case Sensor::supply: return value > 0 && value <= 70;
+    case Sensor::flow: return value >= -0.05 * max_flow.value && value <= 3 * max_flow.value;
+    case Sensor::power: return value >= 0 && value <= 1e7;
+    case Sensor::position: return value >= -5 && value <= 105;
+    case Sensor::leak: break;
+    }
+    return std::isfinite(value);
+}
+
+} // namespace
+
+bool Alarms::Lasting::update(bool condition, Seconds time, Instant now) {
+    if (!condition)
+        since.reset();
+    else if (!since)
+        since = now;
+    return since && now - *since >= time;
+}
+
+Alarms::Alarms(const RackSettings& rack, bool in_charge)
+    : setpoint_{rack.setpoint}, limit_{rack.limit}, max_flow_{rack.max_flow}, low_flow_{rack.low_flow},
+      stuck_after_{rack.stuck_after}, actuator_{rack.actuator}, in_charge_{in_charge} {}
+
+void Alarms::check(const Readings& readings, const Actuator& actuator, Celsius expected_outlet, Instant now) {
+    readings_ = readings;
+    for (const Sensor sensor : all_sensors) {
+        Reading& reading = readings_[sensor];
+        if (reading.good() && !is_possible(sensor, reading.value, max_flow_)) reading.quality = Quality::out_of_range;
+    }
+    // Losing the detector does not dry the floor.
+    if (readings_[Sensor::leak].good()) set(Alarm::leak, readings_[Sensor::leak].value != 0);
+    set(Alarm::output_failed, readings.output_failed);
+
+    seen_opening_.reset();
+    if (readings_[Sensor::position].good())
+        seen_opening_ = readings_[Sensor::position].value / 100;
+    else if (readings_[Sensor::flow].good())
+        seen_opening_ = opening_for_share(actuator_, readings_[Sensor::flow].value / max_flow_.value);
+
+    check_outlet(expected_outlet, now);
+    check_flow(actuator, now);
+    if (in_charge_) check_travel(actuator, now);
+}
+
+/// A steady rack may read the same for hours, so a sensor is stuck only if it ignores a change that it must feel.
+void Alarms::check_outlet(Celsius expected_outlet, Instant now) {
+    const Reading& outlet = readings_[Sensor::outlet];
+    if (!outlet.good()) {
+        set(Alarm::over_temperature, false);
+        set(Alarm::outlet_stuck, false);
+        frozen_.reset();
+        return;
+    }
+    const Celsius threshold = has(Alarm::over_temperature) ? limit_ - (limit_ - setpoint_) / 4 : limit_;
+    set(Alarm::over_temperature, Celsius{outlet.value} > threshold);
+
+    if (!frozen_ || frozen_->outlet != outlet.value) {
+        frozen_ = Frozen{.outlet = outlet.value, .expected = expected_outlet, .since = now};
+        set(Alarm::outlet_stuck, false);
+    }
+    constexpr double must_be_felt_k = 1.5;
+    const bool ignored = std::abs((expected_outlet - frozen_->expected).value) > must_be_felt_k;
+    if (outlet_unmoved_.update(ignored && in_charge_ && stuck_after_ > Seconds{0}, stuck_after_, now))
+        set(Alarm::outlet_stuck, true);
+}
+
+void Alarms::check_travel(const Actuator& actuator, Instant now) {
+    constexpr double movement = 0.03;
+    constexpr double clear_order = 0.15;
+    if (!seen_opening_ || !still_ || std::abs(*seen_opening_ - still_->seen) > movement) {
+        still_.reset();
+        if (seen_opening_) still_ = Still{.seen = *seen_opening_, .reckoned = actuator.position()};
+        set(Alarm::valve_stuck, false);
+        valve_unmoved_ = {};
+        return;
+    }
+    const double allowed = clear_order + actuator.slack();
+    const bool disagrees = std::abs(actuator.position() - *seen_opening_) > allowed;
+    const bool was_told = std::abs(actuator.position() - still_->reckoned) > allowed;
+    // A flow that is off may be the pump's doing; a position that is off can only be the valve's.
+    if (valve_unmoved_.update(disagrees && (was_told || readings_[Sensor::position].good()), confirmation, now))
+        set(Alarm::valve_stuck, true);
+    // A valve stuck at the safe output is never asked to move, so try it again now and then.
+    constexpr Seconds retry_after{300};
+    if (valve_agrees_.update(has(Alarm::valve_stuck) && !disagrees, retry_after, now)) set(Alarm::valve_stuck, false);
+}
+
+void Alarms::check_flow(const Actuator& actuator, Instant now) {
+    const Reading& flow = readings_[Sensor::flow];
+    LitresPerMinute least = low_flow_;
+    if (flow.good() && in_charge_) {
+        const double share = flow_share(actuator_, std::max(0.0, actuator.position() - actuator.slack()));
+        least = std::max(least, max_flow_ * (share * (has(Alarm::low_flow) ? 0.55 : 0.5) - 0.015));
+    }
+    const bool is_short = flow.good() && least.value > 0 && flow.value < least.value;
+    set(Alarm::low_flow, flow_short_.update(is_short, confirmation, now));
+}
+
+bool Alarms::in_doubt() const {
+    return std::ranges::any_of(readings_.sensors, &Reading::failed) || has(Alarm::outlet_stuck) ||
+           has(Alarm::valve_stuck) || has(Alarm::low_flow) || has(Alarm::output_failed);
+}
+
+bool Alarms::wants_probe(Instant now) const {
+    return in_charge_ && frozen_ && stuck_after_ > Seconds{0} && now - frozen_->since > 15 * stuck_after_;
+}
+
+std::vector<std::string> Alarms::names() const {
+    std::vector<std::string> names;
+    for (std::size_t alarm = 0; alarm < alarm_names.size(); ++alarm)
+        if (raised_.test(alarm)) names.emplace_back(alarm_names[alarm]);
+    for (std::size_t sensor = 0; sensor < sensor_names.size(); ++sensor)
+        if (const Reading& reading = readings_.sensors[sensor]; reading.failed())
+            names.push_back(std::string{sensor_names[sensor]} +
+                            quality_names[static_cast<std::size_t>(reading.quality)]);
+    return names;
+}
+
+} // namespace precool::cooling

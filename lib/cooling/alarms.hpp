@@ -1,0 +1,111 @@
+#pragma once
+
+#include "cooling/actuator.hpp"
+
+#include <array>
+#include <bitset>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace precool::cooling {
+
+enum class Sensor { outlet, supply, flow, power, position, leak };
+inline constexpr std::array all_sensors{Sensor::outlet, Sensor::supply,   Sensor::flow,
+                                        Sensor::power,  Sensor::position, Sensor::leak};
+
+enum class Quality { not_fitted, good, lost, stale, out_of_range };
+
+/// In °C, l/min, watts or per cent. A leak is any value but zero.
+struct Reading {
+    double value{};
+    Quality quality{Quality::not_fitted};
+
+    static Reading of(double value) { return {.value = value, .quality = Quality::good}; }
+    bool good() const { return quality == Quality::good; }
+    bool failed() const { return quality > Quality::good; }
+};
+
+/// All that one cycle tells of one rack.
+struct Readings {
+    std::array<Reading, all_sensors.size()> sensors;
+    bool output_failed{false};
+
+    Reading& operator[](Sensor sensor) { return sensors[static_cast<std::size_t>(sensor)]; }
+    const Reading& operator[](Sensor sensor) const { return sensors[static_cast<std::size_t>(sensor)]; }
+};
+
+/// The alarms that are not simply a sensor's failure to give a reading.
+enum class Alarm {
+    leak,
+    over_temperature,
+    outlet_stuck,
+    valve_stuck,
+    low_flow,
+    output_failed,
+    drift,
+    scheduler_silent
+};
+
+/// Checks readings against physics and against what the actuator was told.
+class Alarms {
+  public:
+    /// `in_charge` is false where the hardware does not follow our commands, so that it cannot be blamed for that.
+    Alarms(const RackSettings& rack, bool in_charge);
+
+    /// `expected_outlet` is where the outlet should settle at the present flow and known load.
+    void check(const Readings& readings, const Actuator& actuator, Celsius expected_outlet, Instant now);
+    void set(Alarm alarm, bool raised) { raised_.set(static_cast<std::size_t>(alarm), raised); }
+
+    bool has(Alarm alarm) const { return raised_.test(static_cast<std::size_t>(alarm)); }
+    /// Whether a sensor, the actuator or the flow cannot be trusted.
+    bool in_doubt() const;
+    /// The latest readings, with impossible values marked.
+    const Readings& readings() const { return readings_; }
+    /// Where the position sensor, or else the flow meter, puts the actuator.
+    std::optional<double> seen_opening() const { return seen_opening_; }
+    /// Whether the outlet has read the same for so long that the flow should be moved to see if it answers.
+    bool wants_probe(Instant now) const;
+    std::vector<std::string> names() const;
+
+  private:
+    /// A condition that counts only once it has lasted.
+    struct Lasting {
+        std::optional<Instant> since;
+        bool update(bool condition, Seconds time, Instant now);
+    };
+
+    void check_outlet(Celsius expected_outlet, Instant now);
+    void check_travel(const Actuator& actuator, Instant now);
+    void check_flow(const Actuator& actuator, Instant now);
+
+    Celsius setpoint_;
+    Celsius limit_;
+    LitresPerMinute max_flow_;
+    LitresPerMinute low_flow_;
+    Seconds stuck_after_;
+    ActuatorSettings actuator_;
+    bool in_charge_;
+
+    Readings readings_;
+    std::bitset<8> raised_;
+    std::optional<double> seen_opening_;
+
+    struct Frozen {
+        double outlet;
+        Celsius expected;
+        Instant since;
+    };
+    std::optional<Frozen> frozen_;
+    struct Still {
+        double seen;
+        double reckoned;
+    };
+    std::optional<Still> still_;
+    Lasting outlet_unmoved_;
+    Lasting valve_unmoved_;
+    Lasting valve_agrees_;
+    Lasting flow_short_;
+};
+
+} // namespace precool::cooling

@@ -1,0 +1,236 @@
+#include "cooling/controller.hpp"
+
+#include <algorithm>
+
+namespace precool::cooling {
+namespace {
+
+/// Racks with no safe flow of their own divide what the others leave of the loop, by their size.
+void share_safe_flows(const LoopSettings& loop, std::vector<RackSettings>& racks) {
+    if (!loop.max_flow) return;
+    LitresPerMinute left = *loop.max_flow;
+    LitresPerMinute asked;
+    for (const std::size_t index : loop.racks) {
+        left -= racks[index].safe_flow.value_or(racks[index].min_flow);
+        if (!racks[index].safe_flow) asked += racks[index].max_flow - racks[index].min_flow;
+    }
+    if (asked <= left) return;
+    for (const std::size_t index : loop.racks) {
+        RackSettings& rack = racks[index];
+        if (!rack.safe_flow) rack.safe_flow = rack.min_flow + (rack.max_flow - rack.min_flow) * (left / asked);
+    }
+}
+
+/// The flow that a rack has yet to gain for the jobs that it knows to be near.
+LitresPerMinute rise_to_come(const Rack& rack) {
+    if (rack.outlook().soon <= rack.outlook().running) return {};
+    return std::max(LitresPerMinute{}, rack.target_flow(rack.outlook().soon) - rack.actuator().flow());
+}
+
+} // namespace
+
+Controller::Controller(Settings settings, Instant now)
+    : mode_{settings.mode}, silent_after_{settings.silent_after}, loop_of_(settings.racks.size()), last_tick_{now},
+      last_heard_{now} {
+    for (LoopSettings& loop : settings.loops) {
+        share_safe_flows(loop, settings.racks);
+        for (const std::size_t index : loop.racks) loop_of_[index] = loops_.size();
+        loops_.push_back({.settings = std::move(loop)});
+    }
+    racks_.reserve(settings.racks.size());
+    for (RackSettings& rack : settings.racks) {
+        const std::vector<std::string> names = rack.serves.empty() ? std::vector{rack.name} : rack.serves;
+        for (std::size_t member = 0; member < names.size(); ++member) {
+            addresses_.push_back({.rack = racks_.size(), .member = member});
+            names_.emplace(names[member], addresses_.back());
+        }
+        racks_.emplace_back(std::move(rack), mode_, now);
+    }
+}
+
+bool Controller::scheduler_silent(Instant now) const {
+    return silent_after_ > Seconds{0} && now - last_heard_ > silent_after_;
+}
+
+void Controller::tick(std::span<const Readings> readings, Instant now) {
+    const Seconds step = now - last_tick_;
+    last_tick_ = now;
+    for (std::size_t index = 0; index < racks_.size(); ++index) {
+        Rack& rack = racks_[index];
+        rack.sense(readings[index], step, now);
+        if (loop_of_[index]) continue;
+        rack.plan(Seconds{0}, Seconds{0}, scheduler_silent(now), now);
+        const LitresPerMinute wanted = rack.demand().wanted();
+        rack.grant(wanted);
+        rack.drive(wanted, step);
+    }
+    for (Loop& loop : loops_) {
+        plan(loop, now);
+        // After a late cycle, the next one is still likely to be on time.
+        share_ramp(loop.claims, loop.settings, std::min(step, usual_step_ * 1.02));
+        for (const Claim& claim : loop.claims) racks_[claim.rack].drive(claim.next, step);
+    }
+    usual_step_ = step;
+}
+
+void Controller::plan(Loop& loop, Instant now) {
+    LitresPerMinute rise;
+    LitresPerMinute full;
+    for (const std::size_t index : loop.settings.racks) {
+        rise += rise_to_come(racks_[index]);
+        full += racks_[index].settings().max_flow;
+    }
+    const auto time_for = [&](LitresPerMinute flow) {
+        return Seconds{loop.settings.ramp_lpm_per_s ? flow.value / *loop.settings.ramp_lpm_per_s : 0};
+    };
+    loop.claims.clear();
+    for (const std::size_t index : loop.settings.racks) {
+        Rack& rack = racks_[index];
+        rack.plan(time_for(rise - rise_to_come(rack)), time_for(full), scheduler_silent(now), now);
+        loop.claims.push_back({.rack = index,
+                               .actuator = &rack.actuator(),
+                               .demand = rack.demand(),
+                               .turn = rack.outlook().turn,
+                               .flow = rack.actuator().flow()});
+    }
+    share_flow(loop.claims, loop.settings);
+    for (const Claim& claim : loop.claims) racks_[claim.rack].grant(claim.granted);
+}
+
+void Controller::replan(std::size_t rack, Instant now) {
+    last_heard_ = now;
+    if (loop_of_[rack]) return plan(loops_[*loop_of_[rack]], now);
+    racks_[rack].plan(Seconds{0}, Seconds{0}, false, now);
+    racks_[rack].grant(racks_[rack].demand().wanted());
+}
+
+Answer Controller::request(Address address, Request request, Instant now) {
+    Rack& rack = racks_[address.rack];
+    Requests& requests = rack.requests(address.member);
+    const std::string id = request.id;
+    const bool standby = request.standby;
+    requests.put(std::move(request), rack.tuning().lead, now);
+    replan(address.rack, now);
+
+    const Watts step_load = rack.load_with(address.member, requests.load_by_start_of(id));
+    const Watts load = standby ? step_load : rack.load();
+    const FlowPlan flows = plan_for(address.rack, rack.target_flow(step_load), standby ? now : requests.turn_of(id));
+    Answer answer{
+        .ready_in = least_wait(rack.step_to(step_load), flows),
+        .target_flow =
+            standby ? rack.standby_flow(load) : rack.target_flow(std::max(step_load, rack.outlook().expected)),
+        .fits = load <= rack.capacity(available_flow(address.rack)),
+    };
+    if (const auto& index = loop_of_[address.rack]) {
+        const Loop& loop = loops_[*index];
+        Watts total = load - rack.load();
+        for (const std::size_t member : loop.settings.racks) total += racks_[member].load();
+        answer.fits = answer.fits && total <= loop.settings.capacity.value_or(total) &&
+                      (!rack.responds() || flows.back() >= rack.holding_flow(step_load) * 0.98);
+    }
+    if (!answer.fits && !standby && load > rack.capacity(rack.available_flow())) {
+        answer.target_flow = rack.settings().max_flow;
+        if (step_load >= load) answer.ready_in = time_to_arrive(rack.step_to(step_load), flows);
+    }
+    return answer;
+}
+
+void Controller::withdraw(Address address, std::string_view id, Instant now) {
+    racks_[address.rack].requests(address.member).withdraw(id);
+    replan(address.rack, now);
+}
+
+FlowPlan Controller::plan_for(std::size_t rack, LitresPerMinute target, Instant turn) const {
+    const Rack& own = racks_[rack];
+    if (!own.responds()) return {own.sure_flow()};
+    // The dead band leaves the actuator this far short for good.
+    if (own.sure_flow() * (1 + own.settings().actuator.dead_band) >= std::min(target, own.actuator().flow_at(1)))
+        return {own.sure_flow()};
+    if (!loop_of_[rack]) return plan_opening(own.actuator(), own.sure_flow(), target);
+
+    const Loop& loop = loops_[*loop_of_[rack]];
+    std::vector<Claim> claims = loop.claims;
+    for (Claim& claim : claims) {
+        const Rack& other = racks_[claim.rack];
+        claim.actuator = &other.actuator();
+        LitresPerMinute& precool = claim.demand[Need::precool];
+        if (claim.rack == rack) {
+            precool = std::max(precool, target);
+            claim.turn = std::min(claim.turn, turn);
+            claim.flow = own.sure_flow();
+        } else if (other.outlook().soon > other.outlook().due && other.responds()) {
+            precool = std::max(precool, other.target_flow(other.outlook().soon));
+        }
+    }
+    return plan_shared_opening(std::move(claims), loop.settings, rack);
+}
+
+std::optional<Address> Controller::find(std::string_view name) const {
+    const auto found = names_.find(name);
+    return found == names_.end() ? std::nullopt : std::optional{found->second};
+}
+
+LitresPerMinute Controller::available_flow(std::size_t rack) const {
+    const LitresPerMinute own = racks_[rack].available_flow();
+    if (!loop_of_[rack]) return own;
+    const LoopSettings& loop = loops_[*loop_of_[rack]].settings;
+    if (!loop.max_flow) return own;
+    LitresPerMinute left = *loop.max_flow;
+    for (const std::size_t index : loop.racks) {
+        if (index == rack) continue;
+        const Rack& other = racks_[index];
+        left -= std::max({other.demand()[Need::least], other.demand()[Need::rescue],
+                          std::min(other.holding_flow(other.load()), other.available_flow())});
+    }
+    return std::min(own, std::max(left, racks_[rack].settings().min_flow));
+}
+
+RackStatus Controller::status(Address address) const {
+    const Rack& rack = racks_[address.rack];
+    const RackSettings& settings = rack.settings();
+    RackStatus status{
+        .name = settings.serves.empty() ? settings.name : settings.serves[address.member],
+        .capacity = rack.capacity(available_flow(address.rack)) / static_cast<double>(rack.members()),
+        .load = rack.member_load(address.member),
+    };
+    status.spare = std::max(Watts{}, status.capacity - status.load);
+    if (loop_of_[address.rack]) status.loop = loops_[*loop_of_[address.rack]].settings.name;
+    return status;
+}
+
+bool Controller::carries(const Loop& loop, Celsius supply) const {
+    LitresPerMinute total;
+    for (const std::size_t index : loop.settings.racks) {
+        const Rack& rack = racks_[index];
+        // No supply temperature helps a rack that has been shut off for a leak.
+        if (rack.alarms().has(Alarm::leak)) continue;
+        const LitresPerMinute needed = rack.holding_flow(rack.load(), supply);
+        if (needed > rack.available_flow()) return false;
+        total += std::max(needed, rack.settings().min_flow);
+    }
+    return total <= loop.settings.max_flow.value_or(total);
+}
+
+LoopStatus Controller::loop_status(std::size_t loop) const {
+    const LoopSettings& settings = loops_[loop].settings;
+    LoopStatus status{.name = settings.name};
+    Celsius too_warm;
+    for (const std::size_t index : settings.racks) {
+        const Rack& rack = racks_[index];
+        status.capacity += rack.capacity(rack.available_flow());
+        status.load += rack.load();
+        status.target_flow += rack.granted();
+        too_warm = std::max(too_warm, rack.settings().limit);
+    }
+    status.capacity = settings.capacity.value_or(status.capacity);
+    status.spare = std::max(Watts{}, status.capacity - status.load);
+
+    status.warmest_supply = loops_[loop].dew_point.value_or(settings.dew_point) + Celsius{settings.dew_margin_k};
+    while ((too_warm - status.warmest_supply).value > 0.01) {
+        const Celsius middle = (status.warmest_supply + too_warm) / 2;
+        (carries(loops_[loop], middle) ? status.warmest_supply : too_warm) = middle;
+    }
+    return status;
+}
+
+} // namespace precool::cooling

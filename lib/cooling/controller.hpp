@@ -1,0 +1,93 @@
+#pragma once
+
+#include "cooling/rack.hpp"
+
+#include <map>
+
+namespace precool::cooling {
+
+/// A rack as the scheduler names it: an index into `Settings::racks`, and which of the racks that entry serves.
+struct Address {
+    std::size_t rack{};
+    std::size_t member{};
+};
+
+struct Answer {
+    Seconds ready_in{0};
+    LitresPerMinute target_flow;
+    bool fits{true};
+};
+
+struct RackStatus {
+    std::string name;
+    std::optional<std::string> loop;
+    Watts capacity;
+    Watts load;
+    Watts spare;
+};
+
+struct LoopStatus {
+    std::string name;
+    Watts capacity;
+    Watts load;
+    Watts spare;
+    LitresPerMinute target_flow;
+    Celsius warmest_supply;
+};
+
+/// Every decision of a valve controller, as a pure function of readings, requests and time.
+///
+///     Controller controller{settings, now};
+///     controller.tick(readings, now);            // each cycle, then write rack(i).output()
+///     controller.request(address, request, now); // at any time between
+class Controller {
+  public:
+    Controller(Settings settings, Instant now);
+
+    /// `readings` has one entry for each of `Settings::racks`.
+    void tick(std::span<const Readings> readings, Instant now);
+    Answer request(Address address, Request request, Instant now);
+    void withdraw(Address address, std::string_view id, Instant now);
+    /// Notes a sign of life from the scheduler. Requests count by themselves.
+    void heard_from_scheduler(Instant now) { last_heard_ = now; }
+    /// A measured dew point, or none to go back to the configured one.
+    void set_dew_point(std::size_t loop, std::optional<Celsius> dew_point) { loops_[loop].dew_point = dew_point; }
+
+    std::optional<Address> find(std::string_view name) const;
+    const std::vector<Address>& addresses() const { return addresses_; }
+    RackStatus status(Address address) const;
+    LoopStatus loop_status(std::size_t loop) const;
+    std::size_t loop_count() const { return loops_.size(); }
+    Mode mode() const { return mode_; }
+
+    std::size_t rack_count() const { return racks_.size(); }
+    Rack& rack(std::size_t index) { return racks_[index]; }
+    const Rack& rack(std::size_t index) const { return racks_[index]; }
+
+  private:
+    struct Loop {
+        LoopSettings settings;
+        std::optional<Celsius> dew_point;
+        std::vector<Claim> claims;
+    };
+
+    void plan(Loop& loop, Instant now);
+    void replan(std::size_t rack, Instant now);
+    bool scheduler_silent(Instant now) const;
+    LitresPerMinute available_flow(std::size_t rack) const;
+    FlowPlan plan_for(std::size_t rack, LitresPerMinute target, Instant turn) const;
+    bool carries(const Loop& loop, Celsius supply) const;
+
+    Mode mode_;
+    Seconds silent_after_;
+    std::vector<Rack> racks_;
+    std::vector<Loop> loops_;
+    std::vector<std::optional<std::size_t>> loop_of_;
+    std::vector<Address> addresses_;
+    std::map<std::string, Address, std::less<>> names_;
+    Instant last_tick_;
+    Seconds usual_step_{1};
+    Instant last_heard_;
+};
+
+} // namespace precool::cooling

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "cooling/settings.hpp"
+
+#include <vector>
+
+namespace precool::cooling {
+
+/// The exchanger at one supply temperature, as two thermal resistances in series:
+///
+///     outlet = supply + load × (fixed + coolant / flow)
+///
+/// The first is the air side, which no flow can lower. The second is the warming of the coolant.
+struct Exchanger {
+    Celsius supply;
+    double fixed_k_per_w{};
+    double coolant_k_lpm_per_w{};
+    double heat_capacity_j_per_k{};
+    double curve_lpm_per_w{};
+
+    Celsius outlet(Watts load, LitresPerMinute flow) const;
+    /// Infinite where no flow is enough.
+    LitresPerMinute flow_for(Watts load, Celsius outlet) const;
+    Watts load_for(LitresPerMinute flow, Celsius outlet) const;
+    LitresPerMinute curve_flow(Watts load) const { return LitresPerMinute{load.value * curve_lpm_per_w}; }
+};
+
+/// A rack's stored curve, and the exchanger that it implies. How flow per kilowatt changes with the supply
+/// temperature tells the two resistances apart.
+class Curve {
+  public:
+    explicit Curve(const RackSettings& rack);
+
+    /// `wear` is how many times the curve's flow the rack has been found to need.
+    Exchanger at(Celsius supply, double wear = 1) const;
+    Watts design_load() const { return design_; }
+    Celsius design_supply() const { return knots_[knots_.size() / 2].supply; }
+    Celsius warmest_supply() const { return knots_.back().supply; }
+
+  private:
+    std::vector<Exchanger> knots_;
+    Celsius setpoint_;
+    Watts design_;
+};
+
+} // namespace precool::cooling

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "cooling/outlet_loop.hpp"
+
+#include <optional>
+
+namespace precool::cooling {
+
+/// Tracks the load that the outlet loop has taken over. Any load well above it is fed forward instead, until there is
+/// evidence that its heat has arrived: a timer would let go too soon for heavy servers.
+class HandOver {
+  public:
+    explicit HandOver(const RackSettings& rack);
+
+    /// `running` is the load that is measured or said to have started.
+    void observe(Watts running, const OutletLoop& loop, Seconds step);
+    /// Whether a load is more than the loop can absorb by itself.
+    bool is_step(Watts load) const { return load > carried_ * 1.1; }
+
+  private:
+    struct Arrival {
+        Watts load;
+        Seconds age{0};
+    };
+
+    Seconds earliest_;
+    Seconds latest_;
+    Watts carried_;
+    Watts heat_before_;
+    std::optional<Arrival> arrival_;
+};
+
+} // namespace precool::cooling

@@ -1,0 +1,62 @@
+#include "cooling/outlet_loop.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace precool::cooling {
+namespace {
+
+constexpr Seconds noise_filter{4};
+constexpr Seconds heat_filter{8};
+
+/// The guard wakes once the outlet is heading this share of the way from the set point to the limit: clear of
+/// sensor noise, and early enough for a valve to act.
+constexpr double guard_share = 0.35;
+constexpr double guard_gain = 1.5;
+
+double log_of(LitresPerMinute flow) { return std::log(std::max(flow.value, 1e-3)); }
+
+} // namespace
+
+OutletLoop::OutletLoop(const RackSettings& rack)
+    : setpoint_{rack.setpoint}, limit_{rack.limit}, response_{rack.response}, level_{rack.setpoint}, heat_{rack.idle} {}
+
+void OutletLoop::reset(const Exchanger& exchanger, Celsius outlet, LitresPerMinute flow) {
+    level_ = outlet;
+    slope_ = 0;
+    integral_ = log_of(flow);
+    sensed_flow_ = flow;
+    heat_ = exchanger.load_for(flow, outlet);
+}
+
+void OutletLoop::observe(const Exchanger& exchanger, Celsius outlet, LitresPerMinute flow, const Gains& gains,
+                         Seconds step) {
+    if (step <= Seconds{0}) return;
+    // A critically damped tracker of level and slope, which does not lag behind a steady rise.
+    const double memory = 1 - lag_share(step, noise_filter);
+    level_ += Celsius{slope_ * step.count()};
+    const double surprise = (outlet - level_).value;
+    level_ += Celsius{(1 - memory * memory) * surprise};
+    slope_ += (1 - memory) * (1 - memory) * surprise / step.count();
+
+    integral_ += (log_of(flow) - integral_) * lag_share(step, gains.reset);
+
+    sensed_flow_ += (flow - sensed_flow_) * lag_share(step, response_.sensor_lag);
+    const Watts stored{exchanger.heat_capacity_j_per_k * slope_};
+    heat_ += (exchanger.load_for(sensed_flow_, level_) + stored - heat_) * lag_share(step, heat_filter);
+    heat_ = std::max(heat_, Watts{});
+}
+
+LitresPerMinute OutletLoop::demand(const Exchanger& exchanger, const Gains& gains) const {
+    double error = (level_ - setpoint_).value;
+    // As the outlet nears the supply temperature, each kelvin stands for ever more surplus flow.
+    if (const double rise = (setpoint_ - exchanger.supply).value; error < 0 && rise > 0)
+        error = std::min(error, rise * std::log(std::max(1 + error / rise, 0.1)));
+
+    const Celsius heading = level_ + Celsius{slope_ * (response_.sensor_lag + response_.heat_lag).count()};
+    const double beyond_guard = (heading - setpoint_ - (limit_ - setpoint_) * guard_share).value;
+    if (beyond_guard > 0) error = std::max(error, 0.0) + guard_gain * beyond_guard;
+    return LitresPerMinute{std::exp(integral_ + std::min(gains.per_k * error, 10.0))};
+}
+
+} // namespace precool::cooling

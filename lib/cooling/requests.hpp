@@ -1,0 +1,73 @@
+#pragma once
+
+#include "core/units.hpp"
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace precool::cooling {
+
+/// An announcement of heat to come. It needs `rack` or `nodes`.
+struct Request {
+    std::string id;
+    Seconds start_in{0};
+    std::optional<Watts> rack;
+    std::map<std::string, Watts> nodes;
+    bool started{false};
+    bool standby{false}; ///< Asks only for the standing flow from which this load could start at once.
+};
+
+/// What the live requests come to. Each load is the whole rack's, and zero where no request gives one.
+struct Outlook {
+    Watts expected; ///< Of all but standby requests.
+    Watts soon;     ///< Of those that start within the horizon.
+    Watts due;      ///< Of those whose flow should be up.
+    Watts running;  ///< Of those that have started, or should have.
+    Watts standby;
+    Instant turn{Instant::max()}; ///< The earliest start among those not yet running: a place in a loop's queue.
+};
+
+/// The live requests of one rack. Totals never add: each request already counts every job on the rack.
+class Requests {
+  public:
+    Requests(Watts idle, std::optional<int> servers, Seconds revert_after);
+
+    void put(Request request, Seconds lead, Instant now);
+    void withdraw(std::string_view id);
+    /// Drops what has lapsed. Costs next to nothing while nothing changes.
+    const Outlook& outlook(Seconds lead, Seconds horizon, Instant now);
+
+    /// The load by the time that this request starts.
+    Watts load_by_start_of(const std::string& id) const;
+    Instant turn_of(const std::string& id) const { return entries_.at(id).turn; }
+    /// The live requests, with `start_in` counted from now.
+    std::vector<Request> list(Instant now) const;
+    bool contains(std::string_view id) const { return entries_.contains(id); }
+    std::size_t size() const { return entries_.size(); }
+
+  private:
+    struct Entry {
+        Request request;
+        Instant start;
+        Instant turn; ///< The start, except that a held job keeps the place that it took first.
+        std::optional<Instant> rising_since;
+        Instant promised_start; ///< The start as it stood when the flow began to rise.
+        bool held{};
+    };
+
+    template <class Counts> Watts combine(Counts counts) const;
+    std::optional<Instant> patience_ends(const Entry& entry) const;
+
+    Watts idle_;
+    std::optional<int> servers_;
+    Seconds revert_after_;
+    std::map<std::string, Entry, std::less<>> entries_;
+    Outlook outlook_;
+    Seconds outlook_lead_{};
+    Instant outlook_good_until_{Instant::min()};
+};
+
+} // namespace precool::cooling

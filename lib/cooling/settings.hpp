@@ -1,0 +1,84 @@
+#pragma once
+
+#include "core/units.hpp"
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace precool::cooling {
+
+enum class Mode { control, observe, advise };
+enum class Kind { rear_door, cold_plate, in_row, air };
+enum class Characteristic { equal_percentage, linear };
+
+/// The flow per kilowatt that holds the set point at one supply temperature.
+struct CurvePoint {
+    Celsius supply;
+    double lpm_per_kw{};
+};
+
+/// A valve, a pump or a bank of fans. An opening is a share of full travel or speed, from 0 to 1.
+struct ActuatorSettings {
+    Seconds stroke{90};
+    Seconds closing{0}; ///< The least time that a full closing may take, where that is longer than the stroke.
+    Seconds dead_time{5};
+    Characteristic characteristic{Characteristic::equal_percentage};
+    double rangeability{50};
+    double least_opening{0};
+    double dead_band{0.03}; ///< As a share of the present flow.
+};
+
+/// How fast heat reaches the outlet and its sensor.
+struct Response {
+    Seconds heat_lag{15};
+    Seconds sensor_lag{20};
+    Seconds coolant_lag{4}; ///< Of the exchanger, at design load and flow. It grows as the flow falls.
+};
+
+/// One actuator and the outlet that it cools.
+struct RackSettings {
+    std::string name;
+    Kind kind{Kind::rear_door};
+    std::vector<std::string> serves; ///< The racks of an in-row cooler. Empty where the rack has its own.
+    Celsius setpoint{31.1};
+    Celsius limit{33};
+    Watts idle;
+    std::optional<Watts> design; ///< The load at which the curve was taken.
+    std::optional<Watts> rating;
+    std::optional<int> servers;
+    LitresPerMinute min_flow{3};
+    LitresPerMinute max_flow{63};
+    LitresPerMinute standing_flow;
+    LitresPerMinute low_flow;
+    std::optional<LitresPerMinute> safe_flow;
+    std::optional<LitresPerMinute> silent_flow;
+    std::optional<double> leak_opening;
+    std::optional<Seconds> lead;
+    Seconds revert_after{300};
+    Seconds stuck_after{120};
+    std::vector<CurvePoint> curve; ///< By rising supply temperature; never empty.
+    ActuatorSettings actuator;
+    Response response;
+};
+
+/// Racks that share a coolant distribution unit.
+struct LoopSettings {
+    std::string name;
+    std::vector<std::size_t> racks; ///< Indices into `Settings::racks`.
+    std::optional<Watts> capacity;
+    std::optional<LitresPerMinute> max_flow;
+    std::optional<double> ramp_lpm_per_s;
+    Celsius dew_point{15};
+    double dew_margin_k{2};
+};
+
+struct Settings {
+    Mode mode{Mode::control};
+    Seconds silent_after{600}; ///< Zero where no scheduler is expected.
+    std::vector<RackSettings> racks;
+    std::vector<LoopSettings> loops;
+};
+
+} // namespace precool::cooling

@@ -1,0 +1,80 @@
+#include "sim/testbed.hpp"
+
+#include <algorithm>
+
+namespace precool::sim {
+
+using cooling::Mode;
+using cooling::StepTest;
+
+Testbed::Testbed(const cooling::Settings& settings, std::span<const PlantSettings> plants, std::uint64_t seed,
+                 Instant now)
+    : controller_{settings, now}, rivals_(plants.size()), now_{now} {
+    for (std::size_t index = 0; index < plants.size(); ++index) {
+        const cooling::RackSettings& rack = settings.racks[index];
+        Plant& plant = plants_.emplace_back(plants[index], seed * plants.size() + index);
+        const LitresPerMinute least = std::max(rack.min_flow, rack.standing_flow);
+        plant.settle(rack.idle, plant.flow_to_hold(rack.idle, rack.setpoint, least));
+        loads_.push_back(rack.idle);
+        readings_.push_back(plant.read());
+        // The controller knows where it left the actuator, not what flows there.
+        controller_.rack(index).settle(readings_.back(),
+                                       rack.max_flow * cooling::flow_share(rack.actuator, plant.opening()), now);
+        // Where we do not control, the rack's own loop does.
+        if (settings.mode != Mode::control) use_pi(index, {});
+    }
+    controller_.tick(readings_, now);
+}
+
+void Testbed::use_pi(std::size_t rack, PiGains gains) {
+    rivals_[rack].pi.emplace(controller_.rack(rack).settings(), gains, plants_[rack].opening());
+}
+
+void Testbed::use_fixed_flow(std::size_t rack, LitresPerMinute flow) {
+    plants_[rack].settle(loads_[rack], flow);
+    rivals_[rack].fixed_opening = plants_[rack].opening();
+}
+
+double Testbed::opening(std::size_t rack, Seconds step) {
+    Rival& rival = rivals_[rack];
+    const cooling::Output& output = controller_.rack(rack).output();
+    if (rival.fixed_opening) return *rival.fixed_opening;
+    if (!rival.pi) return output.opening;
+    const cooling::Reading& outlet = readings_[rack][cooling::Sensor::outlet];
+    const double own = outlet.good() ? rival.pi->opening(Celsius{outlet.value}, step) : 1;
+    if (controller_.mode() != Mode::advise) return own;
+    const PlantSettings& plant = plants_[rack].settings();
+    return std::max(own, cooling::opening_for_share(plant.actuator, output.advised / plant.max_flow));
+}
+
+void Testbed::advance(Seconds step, int substeps) {
+    for (std::size_t rack = 0; rack < plants_.size(); ++rack) {
+        readings_[rack] = plants_[rack].read();
+        if (tamper) tamper(rack, readings_[rack]);
+    }
+    controller_.tick(readings_, now_);
+    for (std::size_t rack = 0; rack < plants_.size(); ++rack) {
+        plants_[rack].command(opening(rack, step));
+        for (int part = 0; part < substeps; ++part) plants_[rack].advance(loads_[rack], step / substeps);
+    }
+    now_ += step;
+}
+
+std::size_t Testbed::calibrate() {
+    const auto count = [&](StepTest::State state) {
+        std::size_t found = 0;
+        for (std::size_t rack = 0; rack < plants_.size(); ++rack)
+            if (const auto& test = controller_.rack(rack).calibration(); test && test->state() == state) ++found;
+        return found;
+    };
+    const auto cycle = [&] {
+        controller_.heard_from_scheduler(now_);
+        advance();
+    };
+    for (std::size_t rack = 0; rack < plants_.size(); ++rack) controller_.rack(rack).start_calibration(now_);
+    while (count(StepTest::State::running) > 0) cycle();
+    for (int second = 0; second < 900; ++second) cycle();
+    return count(StepTest::State::done);
+}
+
+} // namespace precool::sim

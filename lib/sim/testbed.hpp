@@ -1,0 +1,51 @@
+#pragma once
+
+#include "cooling/controller.hpp"
+#include "sim/plant.hpp"
+#include "sim/temperature_pi.hpp"
+
+#include <functional>
+
+namespace precool::sim {
+
+/// The real controller wired to simulated racks, all settled at idle.
+class Testbed {
+  public:
+    /// One plant for each of `settings.racks`.
+    Testbed(const cooling::Settings& settings, std::span<const PlantSettings> plants, std::uint64_t seed, Instant now);
+
+    /// One control cycle, then `step` of the plants in `substeps` parts.
+    void advance(Seconds step = Seconds{1}, int substeps = 1);
+
+    void set_load(std::size_t rack, Watts load) { loads_[rack] = load; }
+    /// Takes a rack's actuator away from the controller.
+    void use_pi(std::size_t rack, PiGains gains);
+    void use_fixed_flow(std::size_t rack, LitresPerMinute flow);
+    /// Runs every rack's step test to its end, then lets the racks settle again. Returns how many succeeded.
+    std::size_t calibrate();
+
+    /// Sees each rack's readings before the controller does, to bring in faults.
+    std::function<void(std::size_t rack, cooling::Readings&)> tamper;
+
+    cooling::Controller& controller() { return controller_; }
+    Plant& plant(std::size_t rack) { return plants_[rack]; }
+    Watts load(std::size_t rack) const { return loads_[rack]; }
+    Instant now() const { return now_; }
+
+  private:
+    struct Rival {
+        std::optional<TemperaturePi> pi;
+        std::optional<double> fixed_opening;
+    };
+
+    double opening(std::size_t rack, Seconds step);
+
+    cooling::Controller controller_;
+    std::vector<Plant> plants_;
+    std::vector<Watts> loads_;
+    std::vector<Rival> rivals_;
+    std::vector<cooling::Readings> readings_;
+    Instant now_;
+};
+
+} // namespace precool::sim
