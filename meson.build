@@ -30,6 +30,8 @@ if with_slurm
 endif
 
 subdir('lib')
+subdir('controller')
+subdir('controller-stub')
 subdir('cli')
 
 if get_option('tests').allowed()

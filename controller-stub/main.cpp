@@ -1,0 +1,129 @@
+#include "adapters/config/locate.hpp"
+#include "adapters/http/json.hpp"
+#include "adapters/http/server.hpp"
+#include "adapters/process/arguments.hpp"
+#include "adapters/process/log.hpp"
+#include "adapters/process/service.hpp"
+#include "api.hpp"
+#include "journal.hpp"
+#include "simulated_site.hpp"
+#include "store.hpp"
+
+#include <cmath>
+#include <fstream>
+#include <mutex>
+
+namespace precool::controller {
+namespace {
+
+struct Arguments {
+    std::string config;
+    std::string csv;
+    double speed = 1;
+};
+
+/// The real API, behind whatever has been ordered to go wrong with it.
+class FaultyApi {
+  public:
+    void handle(const http::Request& request, const http::Respond& respond, const Credentials& credentials,
+                SimulatedSite& site) {
+        const std::vector<std::string>& path = request.path;
+        if (!path.empty() && path[0] == "stub") {
+            authenticate(request, credentials);
+            if (request.method == "PUT" && path.size() == 2 && path[1] == "faults")
+                set_fault(request.body);
+            else if (request.method == "PUT" && path.size() == 3 && path[1] == "racks")
+                site.order(path[2], request.body);
+            else
+                throw http::Problem{404, "the stub takes PUT /stub/faults and PUT /stub/racks/{rack}"};
+            respond({.status = 204});
+        } else if (fault_ == "hang") {
+            // Callers give up long before this many have gathered.
+            constexpr std::size_t most_hung = 128;
+            if (hung_.size() == most_hung) hung_.erase(hung_.begin());
+            hung_.push_back(respond);
+        } else if (fault_ == "500") {
+            respond(http::problem_response(500, "a fault was ordered"));
+        } else if (fault_ == "garbage") {
+            respond({.content_type = "application/json", .body = "{\"ready_in_s\": \xff\x01<html>"});
+        } else {
+            respond(answer(request, authenticate(request, credentials), site.controller(), site.now()));
+        }
+    }
+
+  private:
+    void set_fault(const std::string& body) {
+        const http::Json order = http::parse_json(body);
+        const http::Json fault = order.is_object() ? order.value("http", http::Json{}) : http::Json{};
+        if (fault != "none" && fault != "hang" && fault != "500" && fault != "garbage")
+            throw http::Problem{400, R"(http: must be "none", "hang", "500" or "garbage")"};
+        fault_ = fault.get<std::string>();
+        hung_.clear();
+        log::info("ordered HTTP fault: {}", fault_);
+    }
+
+    std::string fault_{"none"};
+    std::vector<http::Respond> hung_;
+};
+
+std::ofstream open_csv(const std::string& path) {
+    if (path.empty()) return {};
+    std::ofstream csv{path, std::ios::app | std::ios::ate};
+    if (!csv) throw std::system_error{errno, std::generic_category(), fmt::format("cannot write {}", path)};
+    if (csv.tellp() <= 0) csv << "time_s,rack,power_w,flow_lpm,outlet_c\n";
+    return csv;
+}
+
+int run(const Arguments& arguments) {
+    if (std::isnan(arguments.speed) || arguments.speed < 0.01 || arguments.speed > 10'000)
+        throw std::runtime_error{"--speed must be from 0.01 to 10000"};
+    service::begin();
+    const auto root = config::Table::load(config::locate(arguments.config, "controller.toml"));
+    const ServiceConfig config = read_service_config(root);
+    SimulatedSite site{root};
+    root.refuse_unknown_keys();
+
+    // A simulated rack's calibration must never pass for the real one's.
+    Store store{config.state_dir / "stub", site.controller(), site.now()};
+    std::ofstream csv = open_csv(arguments.csv);
+    Journal journal;
+    FaultyApi api;
+    std::mutex mutex;
+    const http::Server server{{.listen = config.listen},
+                              [&](const http::Request& request, const http::Respond& respond) {
+                                  const std::scoped_lock lock{mutex};
+                                  api.handle(request, respond, config.credentials, site);
+                              }};
+    log::info("listening on {}", server.address().text());
+    service::notify_ready();
+
+    bool ending = false;
+    for (Instant next = service::now(); !ending;) {
+        ending = service::wait_until(next) == service::Signal::stop;
+        // A late second is made up, but a stub that was frozen does not then race.
+        next = std::max(next, service::now() - Seconds{2}) + Seconds{1 / arguments.speed};
+        std::unique_lock lock{mutex};
+        if (csv.is_open()) site.write_rows(csv);
+        site.advance();
+        journal.note(site.controller());
+        const auto files = store.due(site.controller(), site.now(), ending);
+        lock.unlock();
+        store.write(files);
+    }
+    return 0;
+}
+
+} // namespace
+} // namespace precool::controller
+
+int main(int argc, char** argv) {
+    precool::controller::Arguments arguments;
+    return precool::run_command(
+        {.name = "precool-controller-stub",
+         .help = "Runs the real valve controller on simulated racks, with faults to order.",
+         .options = {{.name = "--config", .help = "controller.toml", .target = &arguments.config},
+                     {.name = "--csv", .help = "Append each simulated second to this file", .target = &arguments.csv},
+                     {.name = "--speed", .help = "Simulated seconds in each real one", .target = &arguments.speed}},
+         .run = [&] { return precool::controller::run(arguments); }},
+        argc, argv);
+}
