@@ -11,3 +11,6 @@ controller_core = declare_dependency(
   link_with: static_library('controller-core', controller_core_sources, dependencies: [cooling, config, http]),
   include_directories: '.',
   dependencies: [cooling, config, http])
+
+executable('precool-controller', 'hardware.cpp', 'main.cpp', 'runtime.cpp',
+  dependencies: [controller_core, drivers], install: true)
