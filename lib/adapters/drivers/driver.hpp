@@ -28,7 +28,7 @@ class Link {
     virtual ~Link() = default;
 
     /// An exchange begins: forget what the last one learnt.
-    virtual void begin() {}
+    virtual void begin(bool /*last*/) {}
 
     /// After the last exchange.
     virtual void close() {}
@@ -46,13 +46,10 @@ class Channel {
     virtual double read() = 0;
 
     /// Gives what was really written, after rounding and the device's own limits.
-    virtual double write(double raw) = 0;
+    virtual double write(double /*raw*/) { throw DeviceError{Fault::write_refused, "it can only be read"}; }
 
     /// Undoes any change of mode that writing made, and says what it did, if anything.
     virtual std::string release() { return {}; }
-
-    /// Whether the device itself says that it goes to full cooling when writes stop.
-    virtual bool has_watchdog() { return false; }
 };
 
 /// The links of one configuration, by what tells them apart.
@@ -93,6 +90,11 @@ struct Binding {
     bool readable = true; ///< false for an output that cannot be read
 };
 
+Binding bind_command(const Description& description);
 Binding bind_file(const Description& description);
+Binding bind_hwmon(const Description& description);
+Binding bind_modbus_rtu(const Description& description);
+Binding bind_modbus_tcp(const Description& description);
+Binding bind_redfish(const Description& description);
 
 } // namespace precool::drivers

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace precool::drivers {
 namespace {
@@ -103,10 +104,7 @@ void Point::write(Audit& audit) {
         audited = {rack, key, binding.address, scaled(binding, number), number, why, result};
         audit.record(*audited);
     }
-    if (failure || watchdog_checked) return;
-    watchdog_checked = true;
-    attempt([&] { watchdog_verified = watchdog_verified || binding.channel->has_watchdog(); });
-    if (!watchdog_verified)
+    if (!watchdog_verified && !std::exchange(warned, true))
         log::warn("rack {}: {} has no verified watchdog: if this controller dies, it stays where it is, perhaps at "
                   "idle flow; set one up on the device, try it, and add watchdog_verified = true",
                   rack, key);

@@ -49,7 +49,7 @@ struct Point {
 
     /// The device's thread alone uses these.
     std::optional<AuditEntry> audited;
-    bool watchdog_checked = false;
+    bool warned = false;
 };
 
 } // namespace precool::drivers

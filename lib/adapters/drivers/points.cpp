@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <condition_variable>
+#include <set>
 #include <thread>
 #include <utility>
 
@@ -19,7 +20,9 @@ struct Driver {
 };
 
 constexpr std::array known_drivers{
-    Driver{.name = "file", .bind = bind_file},
+    Driver{.name = "command", .bind = bind_command},       Driver{.name = "file", .bind = bind_file},
+    Driver{.name = "hwmon", .bind = bind_hwmon},           Driver{.name = "modbus-rtu", .bind = bind_modbus_rtu},
+    Driver{.name = "modbus-tcp", .bind = bind_modbus_tcp}, Driver{.name = "redfish", .bind = bind_redfish},
 };
 
 /// One link and its points. Its thread shares ownership, so that one stuck in the kernel can be left behind.
@@ -35,6 +38,7 @@ struct Lane {
     std::uint64_t asked = 0;
     std::uint64_t done = 0;
     bool last = false;
+    bool surveying = false; ///< outputs are read, not written; set before the thread starts
 
     void run() {
         std::unique_lock lock{mutex};
@@ -51,8 +55,11 @@ struct Lane {
     }
 
     void exchange(bool ending) const {
-        link->begin();
-        for (const auto& point : outputs) point->write(*audit);
+        link->begin(ending);
+        for (const auto& point : outputs) {
+            if (!surveying) point->write(*audit);
+            if (surveying && !ending && point->binding.readable) point->read();
+        }
         if (ending) {
             for (const auto& point : outputs) point->release(*audit);
             link->close();
@@ -99,16 +106,19 @@ struct Points::State {
     Seconds cycle;
     std::shared_ptr<Audit> audit;
     std::map<std::string, config::Table> devices;
+    std::set<std::string> used_devices;
+    std::vector<std::shared_ptr<Point>> points;
     Links links;
     std::map<const Link*, std::shared_ptr<Lane>> lanes;
     std::map<std::string, std::string> writers; ///< where each address is first written
 
-    config::Table device_of(const config::Table& point) const {
+    config::Table device_of(const config::Table& point) {
         if (!point.has("device")) return point;
         const std::string name = point.text("device");
         const auto found = devices.find(name);
         if (found == devices.end())
             point.fail("device", fmt::format(R"(there is no "{0}"; add a [[device]] with name = "{0}")", name));
+        used_devices.insert(name);
         return found->second;
     }
 
@@ -138,6 +148,7 @@ struct Points::State {
         lane->link = point->binding.link;
         lane->audit = audit;
         (output ? lane->outputs : lane->inputs).push_back(point);
+        points.push_back(point);
         return point;
     }
 
@@ -168,6 +179,29 @@ Input Points::input(const config::Table& table, std::string_view key, std::strin
 
 Output Points::output(const config::Table& table, std::string_view key, std::string_view rack) {
     return Output{state_->add(table, key, rack, true)};
+}
+
+void Points::refuse_unused_devices() const {
+    for (const auto& [name, device] : state_->devices)
+        if (!state_->used_devices.contains(name))
+            device.fail("name", fmt::format(R"(no point uses it; remove it, or give one device = "{}")", name));
+}
+
+std::vector<Survey> Points::survey(Instant deadline) {
+    for (const auto& [link, lane] : state_->lanes) lane->surveying = true;
+    exchange();
+    wait(deadline);
+    std::vector<Survey> rows;
+    for (const auto& point : state_->points) {
+        Survey& row = rows.emplace_back(Survey{.rack = point->rack,
+                                               .key = point->key,
+                                               .address = point->binding.address,
+                                               .output = point->output,
+                                               .watchdog_verified = point->watchdog_verified});
+        // The slowest device has kept the others waiting, and their readings are none the worse for it.
+        if (point->binding.readable) row.sample = Input{point}.latest(Instant{});
+    }
+    return rows;
 }
 
 void Points::exchange() { state_->ask_all(false); }

@@ -57,6 +57,16 @@ class Output {
     std::shared_ptr<Point> point_;
 };
 
+/// One point, as found by `Points::survey`.
+struct Survey {
+    std::string rack;
+    std::string key;
+    std::string address;
+    bool output = false;
+    bool watchdog_verified = false;
+    Sample sample; ///< with neither value nor failure for an output that cannot be read
+};
+
 struct Options {
     Seconds cycle{1};                 ///< how often `exchange` will be called
     std::filesystem::path audit_file; ///< empty for no audit log
@@ -74,6 +84,12 @@ class Points {
     /// passwords, but touches no device and starts no thread. Add all points before the first exchange.
     Input input(const config::Table& table, std::string_view key, std::string_view rack);
     Output output(const config::Table& table, std::string_view key, std::string_view rack);
+
+    /// Throws config::Error for a [[device]] that no point names. Call it before `refuse_unknown_keys`.
+    void refuse_unused_devices() const;
+
+    /// Reads every point once, outputs too, and changes nothing. Call it in place of any exchange.
+    std::vector<Survey> survey(Instant deadline);
 
     /// Has every device write its outputs and then read its inputs. Call it once a cycle: when the caller hangs,
     /// the writes stop, and so the devices' own watchdogs fire.

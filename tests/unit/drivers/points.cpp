@@ -1,10 +1,12 @@
 #include "adapters/drivers/points.hpp"
 #include "adapters/drivers/point.hpp"
+#include "adapters/drivers/registers.hpp"
 #include "adapters/process/service.hpp"
 #include "catch.hpp"
 
 #include <cstdlib>
 #include <fstream>
+#include <random>
 #include <sstream>
 
 using namespace precool;
@@ -138,4 +140,178 @@ TEST_CASE("Two outputs cannot fight over one address") {
     Bench bench{"a = { driver = 'file', path = 'v' }\nb = { driver = 'file', path = './v' }"};
     bench.output("a");
     CHECK_THROWS_WITH(bench.output("b"), ContainsSubstring("is also written by the output at"));
+}
+
+TEST_CASE("Registers are decoded by type, word order, mask and marker") {
+    const auto decode = [](const std::string& keys, const Words& words) {
+        return Register::parse(config::Table::parse("address = 0\n" + keys, "a.toml")).decode(words);
+    };
+    CHECK(decode("", {0xfffe}) == 65534);
+    CHECK(decode("type = 's16'", {0xfffe}) == -2);
+    CHECK(decode("type = 'u32'", {1, 2}) == 65538);
+    CHECK(decode("type = 's32'\nword_order = 'low-first'", {0xfffe, 0xffff}) == -2);
+    CHECK(decode("type = 'f32'", {0x41c4, 0}) == 24.5);
+    CHECK(decode("mask = 0x0ff0", {0x1234}) == 0x23);
+    CHECK(!decode("type = 'f32'", {0x7fc0, 0}));
+    CHECK(!decode("type = 's16'\nnot_available = 0x8000", {0x8000}));
+    CHECK(!decode("type = 's16'\nnot_available = [1, -32768]", {0x8000}));
+    CHECK(!decode("type = 'f32'\nnot_available = -999.9", {0xc479, 0xf99a}));
+}
+
+TEST_CASE("What is encoded decodes to the same, and what does not fit is refused, not wrapped") {
+    using Type = Register::Type;
+    std::mt19937 random{7}; // NOLINT(bugprone-random-generator-seed): a repeatable test
+    for (const Type type : {Type::u16, Type::s16, Type::u32, Type::s32, Type::f32})
+        for (int i = 0; i < 200; ++i) {
+            const Register place{.type = type, .low_word_first = i % 2 == 0};
+            Words words(place.size());
+            for (auto& word : words) word = static_cast<std::uint16_t>(random());
+            if (const auto number = place.decode(words)) REQUIRE(place.encode(*number) == words);
+        }
+    CHECK(!Register{}.encode(65536));
+    CHECK(!Register{}.encode(-1));
+    CHECK(!Register{.type = Type::s16}.encode(32768));
+    CHECK(Register{.mask = 0x00f0}.encode(5, {0x1234}) == Words{0x1254});
+    CHECK(!Register{.mask = 0x00f0}.encode(16, {0x1234}));
+}
+
+TEST_CASE("Every shipped profile loads, and says that it is untried") {
+    int count = 0;
+    for (const auto& entry : fs::directory_iterator{"profiles"}) {
+        const Profile profile = Profile::parse(config::Table::load(entry));
+        CHECK((!profile.identity.conditions.empty() || profile.identity.model));
+        std::ostringstream text;
+        text << std::ifstream{entry.path()}.rdbuf();
+        CHECK_THAT(text.str(), ContainsSubstring("NOT TRIED ON A DEVICE"));
+        ++count;
+    }
+    CHECK(count >= 2);
+}
+
+TEST_CASE("A point that cannot work is refused with its line and the fix") {
+    const auto [keys, message] = GENERATE(table<std::string, std::string>({
+        {"driver = 'modbus'", "a.toml:1: driver: \"modbus\" is not known"},
+        {"device = 'cdu'", "add a [[device]]"},
+        {"driver = 'file', path = 'v', scale = 0", "scale: 0 would"},
+        {"driver = 'file', path = 'v', min = 50, max = 40", "above max"},
+        {"driver = 'modbus-tcp', host = 'a.example:502', address = 0", "the port under port"},
+        {"driver = 'modbus-tcp', host = 'a.example', address = 0, table = 'input'", "cannot write"},
+        {"driver = 'modbus-tcp', host = 'a.example', address = 65535, type = 'f32'", "use 0 to 65534"},
+        {"driver = 'modbus-tcp', host = 'a.example', profile = 'absent'", "give a path"},
+        {"driver = 'modbus-rtu', path = 'tty', address = 0, unit = 0", "use 1 to 247"},
+        {"driver = 'modbus-rtu', path = 'tty', address = 0, baud = 76800", "not supported"},
+        {"driver = 'redfish', url = 'http://a.example'", "allow_plain_http"},
+        {"driver = 'redfish', url = 'https://a.example/redfish/v1'", "only the host"},
+        {"driver = 'redfish', url = 'https://a.example', resource = '@b.example/redfish/'", "give a path"},
+        {"driver = 'hwmon', root = 'sys', chip = 'a', attribute = '../pwm1'", "a kind and a number"},
+        {"driver = 'hwmon', root = 'sys', chip = 'a', attribute = 'temp1'", "only a duty"},
+        {"driver = 'command', command = 'set-valve {value}'", "no shell"},
+        {"driver = 'command', command = ['set-valve']", "not given the value"},
+    }));
+    Bench bench{"v = { " + keys + " }"};
+    CHECK_THROWS_WITH(bench.output("v"), ContainsSubstring(message));
+}
+
+TEST_CASE("hwmon sensors are found by name and label, also after renumbering") {
+    Bench bench{R"(
+        coolant_c = { device = 'board', label = 'Coolant' }
+        flow_lpm = { device = 'board', attribute = 'fan2', pulses_per_litre = 169 }
+        power_w = { device = 'board', attribute = 'power1' }
+        [[device]]
+        name = 'board'
+        driver = 'hwmon'
+        root = 'sys'
+        chip = 'quadro')"};
+    for (const auto& [file, text] : std::map<std::string, std::string>{{"hwmon0/name", "other\n"},
+                                                                       {"hwmon1/name", "quadro\n"},
+                                                                       {"hwmon1/fan1_label", "Coolant\n"},
+                                                                       {"hwmon1/temp3_label", "Coolant\n"},
+                                                                       {"hwmon1/temp3_input", "31500\n"},
+                                                                       {"hwmon1/fan2_input", "169\n"},
+                                                                       {"hwmon1/power1_average", "700000000\n"}})
+        bench.put("sys/" + file, text);
+    const Input coolant = bench.input("coolant_c");
+    const Input flow = bench.input("flow_lpm");
+    const Input power = bench.input("power_w");
+    bench.cycle();
+    CHECK(value_of(coolant) == 31.5);
+    CHECK(value_of(flow).value() == Approx(2));
+    CHECK(value_of(power).value() == Approx(700));
+
+    fs::rename(bench.folder / "sys/hwmon1", bench.folder / "sys/hwmon7");
+    bench.put("sys/hwmon7/temp3_input", "32000\n");
+    bench.cycle();
+    CHECK(value_of(coolant) == 32);
+    bench.put("sys/hwmon7/temp3_fault", "1\n");
+    bench.cycle(2);
+    CHECK(fault_of(coolant) == "no_reading");
+    bench.put("sys/hwmon8/name", "quadro\n");
+    bench.cycle(2);
+    CHECK(fault_of(flow) == "wrong_device");
+}
+
+TEST_CASE("A PWM output takes manual mode, keeps its least duty, and gives the mode back") {
+    Bench bench{"pump_pct = { driver = 'hwmon', root = 'sys', chip = 'nct6798', attribute = 'pwm2' }"};
+    bench.put("sys/hwmon0/name", "nct6798\n");
+    bench.put("sys/hwmon0/pwm2", "128\n");
+    bench.put("sys/hwmon0/pwm2_enable", "5\n");
+    const Output pump = bench.output("pump_pct");
+    bench.cycle();
+    CHECK(bench.get("sys/hwmon0/pwm2_enable") == "5\n");
+    pump.write(0);
+    bench.cycle();
+    CHECK(bench.get("sys/hwmon0/pwm2") == "51\n");
+    CHECK(bench.get("sys/hwmon0/pwm2_enable") == "1\n");
+    bench.put("sys/hwmon0/pwm2_enable", "2\n"); // as firmware does after a suspend
+    bench.cycle();
+    CHECK(bench.get("sys/hwmon0/pwm2_enable") == "1\n");
+    pump.write(100);
+    CHECK(bench.points.stop(service::now() + 60s));
+    CHECK(bench.get("sys/hwmon0/pwm2") == "255\n");
+    CHECK(bench.get("sys/hwmon0/pwm2_enable") == "5\n");
+}
+
+TEST_CASE("A site's program gives a reading, or a named fault") {
+    const auto [keys, fault] = GENERATE(table<std::string, std::string>({
+        {"['echo', '24.5'], timeout_s = 60", "none"},
+        {"['echo', 'Inlet Temp | 24.5'], field = 2, timeout_s = 60", "none"},
+        {"['sh', '-c', 'sleep 600 & echo 24.5'], timeout_s = 60", "none"},
+        {"['echo', 'Inlet Temp | na'], field = 2, timeout_s = 60", "no_reading"},
+        {"['echo', '$(echo 24.5)'], timeout_s = 60", "garbage"},
+        {"['yes'], timeout_s = 60", "garbage"},
+        {"['false'], timeout_s = 60", "error_reply"},
+        {"['./absent']", "unreachable"},
+        {"['sleep', '600'], timeout_s = 0.1", "timeout"},
+    }));
+    CAPTURE(keys);
+    Bench bench{"t = { driver = 'command', command = " + keys + " }"};
+    const Input input = bench.input("t");
+    bench.cycle();
+    CHECK(fault_of(input) == fault);
+    CHECK(value_of(input).value_or(24.5) == 24.5);
+}
+
+TEST_CASE("A program is given the value, and runs beside the configuration") {
+    Bench bench{"v = { driver = 'command', command = ['touch', 'at {value} %'], timeout_s = 60 }"};
+    bench.output("v").write(62.5);
+    bench.cycle();
+    CHECK(fs::exists(bench.folder / "at 62.5 %"));
+}
+
+TEST_CASE("A device that hangs holds up no other") {
+    Bench bench{R"(
+        slow = { driver = 'command', command = ['sh', '-c', 'until [ -e go ]; do sleep 0.05; done'], timeout_s = 60 }
+        quick = { driver = 'file', path = 't' })"};
+    bench.input("slow");
+    const Input quick = bench.input("quick");
+    for (int reading = 1; reading <= 3; ++reading) {
+        bench.put("t", std::to_string(reading));
+        const Instant deadline = service::now() + 30s;
+        while (value_of(quick) != reading && service::now() < deadline) {
+            bench.points.exchange();
+            REQUIRE(!bench.points.wait(service::now() + 10ms));
+        }
+        CHECK(value_of(quick) == reading);
+    }
+    bench.put("go", "");
 }

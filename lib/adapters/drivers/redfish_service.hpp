@@ -1,0 +1,59 @@
+#pragma once
+
+#include "adapters/drivers/driver.hpp"
+#include "adapters/http/client.hpp"
+#include "adapters/http/json.hpp"
+
+namespace precool::drivers {
+
+struct RedfishAccess {
+    std::string url; ///< scheme, host and port
+    std::string ca_file;
+    std::string user; ///< empty for a service that wants no login
+    std::string password;
+    Seconds timeout{};
+
+    bool operator==(const RedfishAccess&) const = default;
+};
+
+/// One Redfish service: the session with it, and its resources with their ETags.
+class RedfishService : public Link {
+  public:
+    explicit RedfishService(RedfishAccess access) : access_{std::move(access)} {}
+
+    void begin(bool last) override;
+    void close() override;
+
+    /// Fetched once in an exchange, and again after a change.
+    const http::Json& get(const std::string& path);
+
+    /// Changes the resource as `get` last saw it, and gives the status. 412 means that it has changed since.
+    int patch(const std::string& path, const http::Json& change);
+
+    [[nodiscard]] const RedfishAccess& access() const { return access_; }
+
+  private:
+    struct Resource {
+        http::Json body;
+        std::string etag;
+        bool fresh = false;
+    };
+
+    http::Reply send(const std::string& path, http::Call call);
+    http::Reply send_in_session(const std::string& path, const http::Call& call);
+    void log_in();
+    [[nodiscard]] DeviceError refusal(Fault fault, const std::string& path, const http::Reply& reply) const;
+    [[nodiscard]] http::Json body_of(const std::string& path, const http::Reply& reply) const;
+
+    RedfishAccess access_;
+    std::optional<http::Client> client_;
+    std::string token_;
+    std::string session_path_;
+    std::map<std::string, Resource> resources_;
+    std::optional<Failure> down_; ///< why a call went unanswered in this exchange
+    std::optional<Failure> login_refusal_;
+    Instant next_login_;
+    Seconds login_pause_{};
+};
+
+} // namespace precool::drivers

@@ -1,0 +1,156 @@
+#include "adapters/drivers/registers.hpp"
+
+#include "core/text.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstdlib>
+
+namespace precool::drivers {
+namespace {
+
+using Type = Register::Type;
+
+const std::vector<std::string>& table_names() {
+    static const std::vector<std::string> names{"holding", "input", "coil", "discrete"};
+    return names;
+}
+
+std::uint32_t join(const Register& place, const Words& words) {
+    if (place.size() == 1) return words.at(0);
+    const std::size_t high = place.low_word_first ? 1 : 0;
+    return std::uint32_t{words.at(high)} << 16U | words.at(1 - high);
+}
+
+Words part(const Register& place, std::uint32_t bits) {
+    const auto low = static_cast<std::uint16_t>(bits);
+    const auto high = static_cast<std::uint16_t>(bits >> 16U);
+    if (place.size() == 1) return {low};
+    return place.low_word_first ? Words{low, high} : Words{high, low};
+}
+
+double number_of(Type type, std::uint32_t bits) {
+    switch (type) {
+    case Type::s16: return static_cast<std::int16_t>(bits);
+    case Type::s32: return static_cast<std::int32_t>(bits);
+    case Type::f32: return std::bit_cast<float>(bits);
+    default: return bits;
+    }
+}
+
+config::Range range_of(const Register& place) {
+    if (place.table >= Register::Table::coil) return {.least = 0, .most = 1};
+    if (place.mask != 0) return {.least = 0, .most = static_cast<double>(place.mask >> std::countr_zero(place.mask))};
+    switch (place.type) {
+    case Type::u16: return {.least = 0, .most = UINT16_MAX};
+    case Type::s16: return {.least = INT16_MIN, .most = INT16_MAX};
+    case Type::u32: return {.least = 0, .most = UINT32_MAX};
+    case Type::s32: return {.least = INT32_MIN, .most = INT32_MAX};
+    default: return {.least = std::numeric_limits<float>::lowest(), .most = std::numeric_limits<float>::max()};
+    }
+}
+
+RegisterPoint parse_point(const config::Table& keys) {
+    return {.place = Register::parse(keys),
+            .scale = keys.number("scale", {}, 1),
+            .offset = keys.number("offset", {}, 0),
+            .least = keys.optional_number("min", {}),
+            .most = keys.optional_number("max", {}),
+            .writable = keys.flag("writable", false),
+            .needs = parse_conditions(keys, "needs")};
+}
+
+} // namespace
+
+Register Register::parse(const config::Table& keys) {
+    Register place;
+    place.table = static_cast<Table>(keys.choice("table", table_names(), 0));
+    if (place.table < Table::coil) {
+        place.type = static_cast<Type>(keys.choice("type", {"u16", "s16", "u32", "s32", "f32"}, 0));
+        // Modbus fixes the order of bytes in a register, but not that of registers in a number.
+        place.low_word_first = keys.choice("word_order", {"high-first", "low-first"}, 0) == 1;
+        place.not_available = keys.numbers("not_available", {});
+        const double widest = place.size() == 1 ? UINT16_MAX : UINT32_MAX;
+        place.mask = static_cast<std::uint32_t>(keys.integer("mask", {.least = 1, .most = widest}, 0));
+        if (place.mask != 0 && place.type != Type::u16 && place.type != Type::u32)
+            keys.fail("mask", R"(only whole numbers without a sign have bits to pick; use type "u16" or "u32")");
+    }
+    place.address = static_cast<int>(keys.integer("address", {.least = 0, .most = 65536.0 - place.size()}));
+    return place;
+}
+
+std::string Register::text() const {
+    return fmt::format("{} {}{}", table_names().at(static_cast<std::size_t>(table)), address,
+                       mask != 0 ? fmt::format(" mask {:#x}", mask) : "");
+}
+
+std::optional<double> Register::decode(const Words& words) const {
+    const std::uint32_t bits = join(*this, words);
+    const double number = number_of(type, bits);
+    // Data sheets give these as numbers or as bit patterns: -32768 or 0x8000.
+    const auto matches = [&](double marker) {
+        if (type != Type::f32) return marker == number || marker == bits;
+        return std::abs(marker - number) <= std::abs(marker) * std::numeric_limits<float>::epsilon() || marker == bits;
+    };
+    if (!std::isfinite(number) || std::ranges::any_of(not_available, matches)) return std::nullopt;
+    return mask != 0 ? (bits & mask) >> std::countr_zero(mask) : number;
+}
+
+std::optional<Words> Register::encode(double number, const Words& present) const {
+    if (type != Type::f32) number = std::round(number);
+    const config::Range range = range_of(*this);
+    if (std::isnan(number) || number < range.least || number > range.most) return std::nullopt;
+    if (type == Type::f32) return part(*this, std::bit_cast<std::uint32_t>(static_cast<float>(number)));
+    const auto bits = static_cast<std::uint32_t>(static_cast<std::int64_t>(number));
+    if (mask == 0) return part(*this, bits);
+    return part(*this, (join(*this, present) & ~mask) | (bits << std::countr_zero(mask) & mask));
+}
+
+std::string text_in(const Words& words) {
+    std::string text;
+    for (const std::uint16_t word : words) text += {static_cast<char>(word >> 8U), static_cast<char>(word)};
+    return printable(trim(text.substr(0, text.find('\0'))));
+}
+
+std::vector<Condition> parse_conditions(const config::Table& owner, std::string_view key) {
+    std::vector<Condition> conditions;
+    for (const auto& keys : owner.tables(key)) {
+        conditions.push_back({.place = Register::parse(keys),
+                              .any_of = keys.numbers("equals", {}),
+                              .otherwise = keys.text("otherwise", "")});
+        if (conditions.back().any_of.empty()) keys.fail("equals", "missing; give the value, or a list of values");
+    }
+    return conditions;
+}
+
+Profile Profile::parse(const config::Table& root) {
+    if (root.integer("version", {.least = 1}) != 1)
+        root.fail("version", "this release reads profiles of version 1; upgrade precool");
+    Profile profile{.identity = {.conditions = parse_conditions(root, "identity")}};
+    if (root.has("model")) {
+        const config::Table model = root.table("model");
+        profile.identity.model = Register::parse(model);
+        profile.identity.model_size = static_cast<int>(model.integer("registers", {.least = 1, .most = 64}));
+    }
+    const config::Table points = root.table("points");
+    for (const auto& name : points.keys()) profile.points.emplace_back(name, parse_point(points.table(name)));
+    root.refuse_unknown_keys();
+    return profile;
+}
+
+Profile Profile::load(const config::Table& device) {
+    const std::string name = device.text("profile");
+    if (name.ends_with(".toml")) return parse(config::Table::load(device.path("profile")));
+    const char* chosen = secure_getenv("PRECOOL_PROFILES");
+    const std::filesystem::path folder = chosen != nullptr ? chosen : PRECOOL_PROFILE_DIR;
+    const auto file = folder / (device.name("profile") + ".toml");
+    if (!std::filesystem::exists(file))
+        device.fail("profile", fmt::format("there is no {}; name one in that folder, or give a path that ends in .toml",
+                                           file.native()));
+    return parse(config::Table::load(file));
+}
+
+} // namespace precool::drivers
