@@ -7,6 +7,7 @@ subdir('adapters/http')
 subdir('scheduling')
 subdir('cooling')
 subdir('sim')
+subdir('scheduling/learning')
 if with_slurm
   subdir('adapters/slurm')
 endif

@@ -16,3 +16,4 @@ unit_test_options = ['optimization=0']
 
 subdir('adapters')
 subdir('drivers')
+subdir('learning')
