@@ -5,4 +5,9 @@
 #include <string>
 
 /// The subcommands of `precool`. Each gets the variable that --config fills, to read when it runs.
-namespace precool::cli {} // namespace precool::cli
+namespace precool::cli {
+
+Command backtest_command();
+Command history_command(const std::string& config);
+
+} // namespace precool::cli

@@ -11,7 +11,9 @@ int main(int argc, char** argv) {
     auto& commands = program.subcommands;
 #ifdef PRECOOL_WITH_SLURM
     // The scheduler side.
+    commands.push_back(cli::history_command(config));
 #endif
+    commands.push_back(cli::backtest_command());
     // The rack side.
     commands.shrink_to_fit();
     return run_command(program, argc, argv);

@@ -2,7 +2,12 @@ cli_sources = files('main.cpp')
 cli_dependencies = [config, http, process]
 cli_arguments = []
 
+cli_sources += files('backtest.cpp', 'history_files.cpp')
+cli_dependencies += history_files
+
 if with_slurm
+  cli_sources += files('history.cpp')
+  cli_dependencies += [history_store, site_config]
   cli_arguments += '-DPRECOOL_WITH_SLURM'
 endif
 

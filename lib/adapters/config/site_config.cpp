@@ -140,6 +140,15 @@ void read_lead(const Table& table, LeadSettings& settings) {
         table.number("standby_budget_lpm", {.least = 0, .most = 100'000}, settings.standby_budget.value)};
 }
 
+void read_history(const Table& table, learning::Settings& settings) {
+    settings.learn = table.flag("learn", settings.learn);
+    settings.risk = table.number("risk_pct", {.least = 0.1, .most = 25}, settings.risk * 100) / 100;
+    settings.settle = seconds(table, "settle_s", {.least = 0, .most = 1e7}, settings.settle);
+    settings.keep_jobs = table.integer("keep_jobs", {.least = 1, .most = 1e7}, settings.keep_jobs);
+    if (const auto days = table.optional_number("keep_days", {.least = 1, .most = 36'500}))
+        settings.keep_for = Seconds{*days * 86'400};
+}
+
 } // namespace
 
 SiteConfig read_site_config(const Table& root, Tokens tokens) {
@@ -173,6 +182,7 @@ SiteConfig read_site_config(const Table& root, Tokens tokens) {
     read_nodes(root, site);
     read_placement(root.table("placement"), config);
     read_lead(root.table("lead"), site.lead);
+    read_history(root.table("history"), config.history);
     root.refuse_unknown_keys();
     return config;
 }

@@ -2,6 +2,7 @@
 
 #include "adapters/config/table.hpp"
 #include "adapters/http/address.hpp"
+#include "scheduling/learning/run.hpp"
 #include "scheduling/site.hpp"
 
 namespace precool::config {
@@ -31,6 +32,7 @@ struct SiteConfig {
     Seconds controller_timeout{2};
     Seconds keep_events{90 * 86'400};
     bool show_names = false;
+    learning::Settings history;
 };
 
 enum class Tokens : std::uint8_t { read, leave };

@@ -1,0 +1,210 @@
+#include "adapters/config/site_config.hpp"
+#include "adapters/history/recall.hpp"
+#include "commands.hpp"
+#include "core/text.hpp"
+#include "history_files.hpp"
+
+#include <fmt/chrono.h>
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+#include <iostream>
+#include <map>
+#include <memory>
+
+namespace precool::cli {
+namespace {
+
+using history::Record;
+using history::Store;
+
+struct Arguments {
+    std::string file;
+    std::string time_format;
+    std::string user;
+    std::string name;
+    int limit = 50;
+};
+
+config::SiteConfig load(const std::string& config_file) {
+    return config::load_site_config(config_file, config::Tokens::leave);
+}
+
+bool is_backup(const std::string& file) {
+    constexpr std::string_view magic = "SQLite format 3";
+    std::string start(magic.size(), '\0');
+    // Reading from a pipe would use up its first bytes.
+    return std::filesystem::is_regular_file(file) && std::ifstream{file}.read(start.data(), std::ssize(start)) &&
+           start == magic;
+}
+
+history::JobFile read_backup(const std::string& file) {
+    history::JobFile jobs;
+    Store{file, Store::Access::read}.each([&](const Record& record) { jobs.rows.push_back({record}); });
+    return jobs;
+}
+
+/// Tells of stored runs that this site's estimates will not gain from.
+void warn_of_idle_runs(const std::vector<const Record*>& records, const scheduling::Site& site) {
+    const history::Surroundings surroundings{site};
+    learning::Run run;
+    const auto idle = std::ranges::count_if(records, [&](const Record* record) {
+        surroundings.interpret(*record, run);
+        return run.added <= Watts{0};
+    });
+    if (idle > 0)
+        fmt::print("{} drew no more than node_idle_w and will not count in estimates. Energy from rapl leaves out "
+                   "the GPUs.\n",
+                   idle);
+    if (!records.empty() && std::ranges::none_of(records, [](const Record* record) { return record->job.gpus > 0; }))
+        fmt::print("None has GPUs, so none informs a GPU job. sacct shows GPUs only if AccountingStorageTRES has "
+                   "gres/gpu.\n");
+}
+
+int import_file(const config::SiteConfig& config, const Arguments& given) {
+    // All is read before anything is stored, so that a bad file changes nothing.
+    const auto file = is_backup(given.file) ? read_backup(given.file) : read_job_file(given.file, given.time_format);
+    std::vector<const Record*> usable;
+    for (const auto& row : file.rows)
+        if (row.flaw == history::Flaw::none) usable.push_back(&row);
+    std::ranges::stable_sort(usable, {}, [](const Record* record) { return record->job.start; });
+
+    std::filesystem::create_directories(config.state_dir);
+    Store store{Store::file_in(config.state_dir), Store::Access::write};
+    store.verify();
+    std::size_t added = 0;
+    {
+        Progress progress{"Storing"};
+        constexpr std::size_t batch = 20'000; // the daemon gets to write between two
+        for (std::size_t done = 0; done < usable.size(); done += batch) {
+            if (usable.size() > batch) progress.show(static_cast<double>(done) / static_cast<double>(usable.size()));
+            added += store.add(std::span{usable}.subspan(done, std::min(batch, usable.size() - done)));
+        }
+    }
+    const std::size_t dropped = store.prune(config.history, std::time(nullptr));
+    store.count_import(); // also when nothing is new, since the import that stored it may have been cut short
+
+    fmt::print("{:>9} jobs imported\n", added);
+    if (added < usable.size()) fmt::print("{:>9} already known\n", usable.size() - added);
+    fmt::print("{}", describe_unusable(file));
+    if (dropped > 0) fmt::print("{:>9} of the oldest dropped, as keep_jobs and keep_days ask\n", dropped);
+    warn_of_idle_runs(usable, config.site);
+    return 0;
+}
+
+/// In the order of their starts.
+void each_chosen(const config::SiteConfig& config, const Arguments& given,
+                 const std::function<void(const Record&)>& visit) {
+    const auto file = Store::file_in(config.state_dir);
+    if (!std::filesystem::exists(file)) return;
+    const std::string pattern = learning::name_pattern(given.name);
+    Store{file, Store::Access::read}.each([&](const Record& record) {
+        if (!given.user.empty() && record.job.user != given.user) return;
+        if (given.name.empty() || learning::name_pattern(record.job.name) == pattern) visit(record);
+    });
+}
+
+int list(const config::SiteConfig& config, const Arguments& given) {
+    if (given.limit < 0) throw std::invalid_argument{"--limit must be 0, for all, or more"};
+    struct Kind {
+        Record last;
+        std::size_t runs = 0;
+        Watts sum;
+        Watts highest;
+    };
+    std::map<std::tuple<std::string, std::string, std::string, double>, Kind> kinds;
+    std::size_t runs = 0;
+    each_chosen(config, given, [&](const Record& record) {
+        const auto& job = record.job;
+        Kind& kind = kinds[{job.user, learning::name_pattern(job.name), job.gpu_type, job.gpus}];
+        kind.last = record;
+        kind.sum += *record.mean;
+        kind.highest = std::max({kind.highest, *record.mean, record.peak.value_or(Watts{0})});
+        ++kind.runs;
+        ++runs;
+    });
+    std::vector<const Kind*> latest;
+    latest.reserve(kinds.size());
+    for (const auto& [key, kind] : kinds) latest.push_back(&kind);
+    std::ranges::stable_sort(latest, std::greater{}, [](const Kind* kind) { return kind->last.end; });
+    if (given.limit > 0) latest.resize(std::min<std::size_t>(latest.size(), given.limit));
+
+    constexpr std::string_view layout = "{:<12} {:<12} {:>7} {:>7} {:>7} {:>9}  {:<16}  {}\n";
+    const auto shown = [](const std::string& text) { return text.empty() ? "-" : printable(text); };
+    if (runs > 0) fmt::print(layout, "USER", "GPUS", "RUNS", "MEAN_W", "PEAK_W", "WARM_UP_S", "LAST_END", "LAST_NAME");
+    for (const Kind* kind : latest) {
+        const auto& job = kind->last.job;
+        fmt::print(layout, shown(job.user),
+                   fmt::format("{}{}{:g}", printable(job.gpu_type), job.gpu_type.empty() ? "" : ":", job.gpus),
+                   kind->runs, fmt::format("{:.0f}", kind->sum.value / static_cast<double>(kind->runs)),
+                   fmt::format("{:.0f}", kind->highest.value),
+                   kind->last.warm_up ? fmt::format("{:.0f}", kind->last.warm_up->count()) : "-",
+                   fmt::format("{:%F %R}", fmt::localtime(kind->last.end)), shown(job.name));
+    }
+    fmt::print("{} jobs of {} kinds{}\n", runs, kinds.size(),
+               latest.size() < kinds.size() ? "; --limit 0 lists every kind" : "");
+    return 0;
+}
+
+int export_trace(const config::SiteConfig& config, const Arguments& given) {
+    std::ofstream file;
+    if (!given.file.empty()) {
+        std::error_code absent;
+        if (std::filesystem::equivalent(given.file, Store::file_in(config.state_dir), absent))
+            throw std::invalid_argument{"that is the history itself; name another file"};
+        file.open(given.file, std::ios::binary);
+    }
+    std::ostream& out = given.file.empty() ? std::cout : file;
+    out << history::trace_header << '\n';
+    if (out) each_chosen(config, given, [&](const Record& record) { out << history::trace_line(record) << '\n'; });
+    if (!out.flush())
+        throw std::runtime_error{
+            fmt::format("cannot write {}: {}", given.file.empty() ? "the output" : given.file, std::strerror(errno))};
+    return 0;
+}
+
+int back_up(const config::SiteConfig& config, const Arguments& given) {
+    Store{Store::file_in(config.state_dir), Store::Access::read}.back_up(given.file);
+    fmt::print("{} jobs copied to {}\n", Store{given.file, Store::Access::read}.size(), printable(given.file));
+    return 0;
+}
+
+} // namespace
+
+Command history_command(const std::string& config) {
+    const auto given = std::make_shared<Arguments>();
+    const auto calling = [&](int (*action)(const config::SiteConfig&, const Arguments&)) {
+        return [&config, given, action] { return action(load(config), *given); };
+    };
+    const Option user{"--user", "Only this user's jobs", &given->user};
+    const Option name{"--name", "Only jobs of this name, digits and timestamps aside", &given->name};
+    return {
+        .name = "history",
+        .help = "What jobs really drew",
+        .subcommands =
+            {
+                {.name = "import",
+                 .help = "Learns from the output of sacct --parsable2, a trace or a backup",
+                 .options = {{"FILE", "/dev/stdin reads from a pipe", &given->file, true},
+                             {"--time-format", time_format_help, &given->time_format}},
+                 .run = calling(import_file)},
+                {.name = "list",
+                 .help = "Shows whole-node watts for each kind of job, latest first",
+                 .options = {user,
+                             name,
+                             {"--limit", "The most kinds to show; 50 unless given, 0 for all", &given->limit}},
+                 .run = calling(list)},
+                {.name = "export",
+                 .help = "Writes every stored job as a trace",
+                 .options = {{"FILE", "The standard output unless given", &given->file}, user, name},
+                 .run = calling(export_trace)},
+                {.name = "backup",
+                 .help = "Copies the history, also while the daemon runs",
+                 .options = {{"FILE", "A new file", &given->file, true}},
+                 .run = calling(back_up)},
+            },
+    };
+}
+
+} // namespace precool::cli

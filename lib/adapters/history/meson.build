@@ -1,0 +1,11 @@
+history_files = declare_dependency(
+  link_with: static_library('history-files', 'readers.cpp', 'sacct.cpp', 'sheet.cpp', 'trace.cpp', 'values.cpp',
+    dependencies: [learning, scheduling]),
+  dependencies: [learning, scheduling])
+
+if with_slurm
+  history_store = declare_dependency(
+    link_with: static_library('history-store', 'recall.cpp', 'store.cpp',
+      dependencies: [learning, scheduling, dependency('sqlite3')]),
+    dependencies: [learning, scheduling])
+endif
