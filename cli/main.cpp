@@ -15,6 +15,8 @@ int main(int argc, char** argv) {
 #endif
     commands.push_back(cli::backtest_command());
     // The rack side.
+    commands.push_back(cli::points_command(config));
+    commands.push_back(cli::run_precooled_command(config, {argv, argv + argc}));
     commands.shrink_to_fit();
     return run_command(program, argc, argv);
 }

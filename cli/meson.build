@@ -5,6 +5,9 @@ cli_arguments = []
 cli_sources += files('backtest.cpp', 'history_files.cpp')
 cli_dependencies += history_files
 
+cli_sources += files('../controller/hardware.cpp', 'local_controller.cpp', 'points.cpp', 'run.cpp')
+cli_dependencies += [controller_core, drivers]
+
 if with_slurm
   cli_sources += files('history.cpp')
   cli_dependencies += [history_store, site_config]
