@@ -1,7 +1,5 @@
 #include "core/text.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cctype>
 #include <charconv>
@@ -10,6 +8,12 @@
 
 namespace precool {
 namespace {
+
+// Without fmt, which libprecool must not link.
+std::string escaped(unsigned char byte) {
+    constexpr std::string_view digits = "0123456789abcdef";
+    return {'\\', 'x', digits[byte / 16], digits[byte % 16]};
+}
 
 std::size_t edit_distance(std::string_view a, std::string_view b) {
     std::vector<std::size_t> row(b.size() + 1);
@@ -65,9 +69,9 @@ std::string printable(std::string_view text) {
         const auto byte = static_cast<unsigned char>(text[i]);
         // UTF-8 spells the C1 controls, which terminals obey, as C2 80 to C2 9F.
         if (byte == 0xc2 && i + 1 < text.size() && (static_cast<unsigned char>(text[i + 1]) & 0xe0U) == 0x80)
-            result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[++i]));
+            result += escaped(static_cast<unsigned char>(text[++i]));
         else if (byte < 0x20 || byte == 0x7f)
-            result += fmt::format("\\x{:02x}", byte);
+            result += escaped(byte);
         else
             result += text[i];
     }

@@ -29,6 +29,7 @@ struct Demand {
     std::vector<Gres> per_node;
     std::string gpu_type;
     bool exclusive = false;
+    int copies = 1; ///< the waiting tasks of an array share one record
     std::string constraint;
     std::vector<NodeId> required;
     std::vector<NodeId> excluded;
@@ -65,6 +66,7 @@ struct Job {
     std::int64_t submitted = 0;   ///< seconds since 1970
     std::optional<Instant> start; ///< when it got its nodes or, while it waits, is expected to
     std::optional<Seconds> limit;
+    Instant suspended_at;
 
     std::vector<Share> shares; ///< empty while it waits
     Demand demand;             ///< set only while it waits
@@ -95,5 +97,16 @@ struct Reservation {
     Instant start;
     Instant end;
 };
+
+struct Cluster {
+    std::vector<NodeState> nodes; ///< by NodeId
+    std::vector<Partition> partitions;
+    std::vector<Reservation> reservations; ///< the site's own
+    std::vector<bool> fenced;              ///< by NodeId
+    bool preempts_by_qos = false;
+};
+
+/// The waiting jobs, the first in line first.
+using Queue = std::vector<Job>;
 
 } // namespace precool::scheduling

@@ -27,7 +27,7 @@ struct SiteRack {
     Watts other;
     bool has_controller = true;
     std::optional<Watts> capacity;          ///< of a rack with no controller; else a cap on what that reports
-    std::optional<Watts> fallback_capacity; ///< once the controller has long been silent; none means no limit
+    std::optional<Watts> fallback_capacity; ///< once the controller has long been silent; else its best
 };
 
 struct PlacementSettings {

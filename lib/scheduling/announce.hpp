@@ -1,0 +1,33 @@
+#pragma once
+
+#include "scheduling/forecast.hpp"
+#include "scheduling/link.hpp"
+
+namespace precool::scheduling {
+
+/// "lab-42-0" is run 0 of job 42 on cluster lab. A forecast has the id of the run that it foresees.
+std::string request_id(const Site& site, JobId job, std::uint32_t restart);
+std::string standby_id(const Site& site);
+
+/// Other clusters and people may use the same controller.
+bool is_our_request(const Site& site, std::string_view id);
+
+/// What is to come in one rack, besides the ledger's jobs.
+struct Outlook {
+    std::vector<Forecast> forecasts; ///< each with only this rack's nodes
+    std::optional<Watts> standby_step;
+
+    bool operator==(const Outlook&) const = default;
+};
+
+/// How a booking that has not started stands.
+struct Arrival {
+    Seconds credit{0};
+    std::optional<Instant> nodes_up_at; ///< while they are powering up
+};
+
+/// All that the rack's controller should know. Each total counts every job that runs or is due by that request's start.
+std::vector<Announcement> announcements_for(const View& view, RackId rack, const Outlook& outlook,
+                                            const std::function<Arrival(JobId)>& arrival_of);
+
+} // namespace precool::scheduling

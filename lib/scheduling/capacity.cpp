@@ -1,0 +1,80 @@
+#include "scheduling/capacity.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace precool::scheduling {
+
+Watts Steady::see(Watts reading, Instant now) {
+    if (reading <= value_ || (large_rise_ && reading > value_ * (1 + *large_rise_))) {
+        risen_at_.reset();
+        return value_ = reading;
+    }
+    least_since_rise_ = risen_at_ ? std::min(least_since_rise_, reading) : reading;
+    if (!risen_at_) risen_at_ = now;
+    if (now - *risen_at_ >= patience_) {
+        value_ = least_since_rise_;
+        risen_at_.reset();
+    }
+    return value_;
+}
+
+Watts RecentPeak::see(Watts reading, Instant now) {
+    if (now >= turns_at_) {
+        previous_ = std::exchange(current_, Watts{0});
+        turns_at_ = now + period_;
+    }
+    current_ = std::max(current_, reading);
+    return value();
+}
+
+Capacities::Capacities(const Site& site) : site_{&site}, racks_(site.racks.size()) {}
+
+void Capacities::see(RackId rack, RackReport report, Watts booked, Watts posted, Instant now) {
+    constexpr Watts rounding{1};
+    Rack& state = racks_[rack];
+    const Watts capacity = std::min(report.capacity, site_->racks[rack].capacity.value_or(no_limit));
+    const Watts real =
+        std::max(report.power.value_or(Watts{0}), report.load > posted + rounding ? report.load : Watts{0});
+    const Watts unexplained = std::max(Watts{0}, real - state.booked.see(booked, now));
+    state.available.see(std::max(Watts{0}, capacity - unexplained), now);
+    state.loop.see(report.loop_capacity, now);
+    state.best.see(capacity, now);
+    state.report = std::move(report);
+    state.heard_at = now;
+    state.trouble.clear();
+}
+
+bool Capacities::miss(RackId rack, std::string why) {
+    return std::exchange(racks_[rack].trouble, std::move(why)).empty();
+}
+
+bool Capacities::is_fresh(const Rack& rack, Instant now) const {
+    return rack.report && (rack.trouble.empty() || now - rack.heard_at <= site_->placement.keep_capacity);
+}
+
+Limits::Rack Capacities::limit(RackId rack, Instant now) const {
+    const SiteRack& site = site_->racks[rack];
+    const Rack& state = racks_[rack];
+    const Watts rated = site.capacity.value_or(no_limit);
+    if (!site.has_controller) return {.capacity = rated, .best = rated};
+    if (is_fresh(state, now)) return {.capacity = state.available.value(), .best = state.best.value()};
+    const Watts fallback = site.fallback_capacity.value_or(state.report ? state.best.value() : rated);
+    return {.capacity = fallback, .best = fallback, .awaited = !state.report && state.trouble.empty()};
+}
+
+Limits Capacities::limits(Instant now) const {
+    Limits limits;
+    std::map<std::string_view, std::size_t> loops;
+    for (RackId rack = 0; rack < racks_.size(); ++rack) {
+        auto& entry = limits.racks.emplace_back(limit(rack, now));
+        const Rack& state = racks_[rack];
+        if (!is_fresh(state, now) || state.report->loop.empty()) continue;
+        const auto [loop, is_new] = loops.try_emplace(state.report->loop, limits.loops.size());
+        if (is_new) limits.loops.push_back(state.loop.value());
+        entry.loop = loop->second;
+    }
+    return limits;
+}
+
+} // namespace precool::scheduling

@@ -1,0 +1,203 @@
+// When a job that has its nodes may start.
+
+#include "scheduling/coordinator.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+namespace precool::scheduling {
+namespace {
+
+using Action = Verdict::Action;
+using Kind = Event::Kind;
+
+// A job that no hook has asked about in this time is running.
+constexpr Seconds hook_comes_within{10};
+constexpr Seconds victim_remembered{120};
+
+} // namespace
+
+void Coordinator::begin_hold(const Booking& booking, Instant now) {
+    const Job& job = booking.job;
+    // Slurm's start time is in whole seconds.
+    const Instant allocated_at = job.start ? std::min(now, *job.start + Seconds{1}) : now;
+    holds_[job.id] = {.allocated_at = allocated_at, .credit = estimator_.warm_up(job)};
+    holding_.insert(job.id);
+    if (now - allocated_at < hook_comes_within) standby_.saw_start(booking, now);
+    if (!site_.observe) return;
+    for (const auto& [rack, added] : booking.racks) {
+        const auto& report = capacities_.report(rack);
+        const Seconds wait = report && added >= site_.min_hold ? std::min(report->lead, site_.max_hold) : Seconds{0};
+        events_.push_back(job_event(Kind::observed, job,
+                                    fmt::format("would announce {:.0f} W and hold the job at most {:.0f} s",
+                                                ledger_.load(rack).value, wait.count()),
+                                    rack, wait.count()));
+    }
+}
+
+/// Nodes that are powering up give lead time for free. The quickest power-up yet seen says how much.
+void Coordinator::follow_power_up(const Booking& booking, Hold& hold, Instant now) {
+    const bool is_asleep =
+        booking.job.state == Job::State::configuring &&
+        std::ranges::any_of(booking.job.shares, [&](const Share& share) { return cluster_.nodes[share.node].asleep; });
+    std::optional<Instant> up_at;
+    if (is_asleep) up_at = hold.allocated_at + quickest_power_up_.value_or(Seconds{0});
+    if (!is_asleep && hold.nodes_up_at)
+        quickest_power_up_ = std::min(quickest_power_up_.value_or(Seconds::max()), now - hold.allocated_at);
+    if (std::exchange(hold.nodes_up_at, up_at) == up_at) return;
+    for (const auto& [rack, added] : booking.racks) changed_racks_.insert(rack);
+}
+
+void Coordinator::judge_hold(const Booking& booking, Hold& hold, Instant now) {
+    follow_power_up(booking, hold, now);
+    if (hold.verdict.action == Action::wait) {
+        const std::string id = request_id(site_, booking.job.id, booking.job.restart);
+        const Seconds free_lead =
+            hold.credit + (hold.nodes_up_at ? std::max(*hold.nodes_up_at - now, Seconds{0}) : Seconds{0});
+        Verdict wait{.action = Action::wait};
+        bool matters = false;
+        bool is_awaited = false;
+        std::string trouble;
+        for (const auto& [rack, added] : booking.racks) {
+            if (!is_told(rack) || added < site_.min_hold || added <= Watts{0}) continue;
+            matters = true;
+            const Rack& state = racks_[rack];
+            const Answer* answer = state.link.answer(id);
+            // Holding a job cannot open a valve that is out of reach.
+            const std::string& silence = state.call_trouble.empty() ? capacities_.trouble(rack) : state.call_trouble;
+            if (state.link.is_failing(id) || (answer == nullptr && !capacities_.trouble(rack).empty())) {
+                trouble = fmt::format("the controller of rack {} cannot be told: {}", site_.racks[rack].name, silence);
+            } else if (answer == nullptr) {
+                is_awaited = true;
+            } else if (answer->ready_in - free_lead > wait.ready_in) {
+                wait.ready_in = answer->ready_in - free_lead;
+                wait.reason = fmt::format("rack {} is opening its coolant valve", site_.racks[rack].name);
+            }
+        }
+        const bool is_ready = !is_awaited && wait.ready_in <= Seconds{0};
+        const Seconds left = hold.allocated_at + site_.max_hold - now;
+        if (!is_ready && left > Seconds{0}) {
+            wait.ready_in = std::min(wait.ready_in, left);
+            if (wait.ready_in > Seconds{0}) hold.verdict = std::move(wait);
+            return;
+        }
+        hold.outcome = !matters ? Kind::unheld : is_ready && trouble.empty() ? Kind::precooled : Kind::unready;
+        hold.verdict = {.action = Action::go,
+                        .reason = !matters ? "it adds no heat worth waiting for" : "its racks are ready"};
+        if (!matters && site_.observe) hold.verdict.reason = "precool only observes";
+        if (!is_ready)
+            hold.verdict.reason =
+                fmt::format("max_hold_s = {:g} is over, though a rack is not ready", site_.max_hold.count());
+        if (!trouble.empty()) hold.verdict.reason = trouble;
+    }
+    if (hold.verdict.action != Action::go || hold.nodes_up_at) return;
+    holding_.erase(booking.job.id);
+    if (booking.job.state == Job::State::configuring || booking.started) return;
+    Booking started = booking;
+    started.started = true;
+    book(std::move(started));
+}
+
+bool Coordinator::has_preempted(const Job& job, Instant now) const {
+    return std::ranges::any_of(job.shares, [&](const Share& share) {
+        const auto left = departures_.find(share.node);
+        if (left != departures_.end() && now - left->second->at < victim_remembered &&
+            can_preempt(cluster_, job, left->second->job))
+            return true;
+        return std::ranges::any_of(ledger_.tenants(share.node),
+                                   [&](const Tenant& tenant) { return can_preempt(cluster_, job, tenant.job()); });
+    });
+}
+
+/// The last word on overload. Jobs that got their nodes in one pass are judged in the order that their hooks come.
+void Coordinator::check_admission(const Booking& booking, Hold& hold, Instant now) {
+    const Job& job = booking.job;
+    const Counted admitted = [&](const Booking& other) {
+        const Hold& its = holds_.at(other.job.id);
+        return its.verdict.action != Action::requeue && (its.first_asked || now - its.allocated_at > hook_comes_within);
+    };
+    const Limits known = limits(now);
+    Budget budget{known};
+    const auto shares_a_loop = [&](RackId rack) {
+        return known.racks[rack].loop && std::ranges::any_of(booking.racks, [&](const auto& entry) {
+                   return known.racks[entry.first].loop == known.racks[rack].loop;
+               });
+    };
+    for (RackId rack = 0; rack < racks_.size(); ++rack)
+        if (booking.racks.contains(rack) || shares_a_loop(rack)) budget.charge(rack, ledger_.load(rack, admitted));
+
+    for (const auto& [rack, added] : booking.racks) {
+        if (added <= Watts{0} || budget.fits(rack, Watts{0})) continue;
+        const std::string excess =
+            fmt::format("it takes the rack or its loop {:.0f} W over capacity", -budget.left(rack).value);
+        const bool may_go_back = site_.placement.admission && !site_.observe && job.batch && job.requeueable &&
+                                 job.restart == 0 && job.reservation.empty() &&
+                                 now - hold.allocated_at < hook_comes_within && !turns_.was_let_in(job.id) &&
+                                 !has_preempted(job, now);
+        events_.push_back(
+            job_event(may_go_back ? Kind::requeued : Kind::overload, job,
+                      excess + (may_go_back ? ", and goes back to the queue once" : ", and runs all the same"), rack));
+        if (may_go_back) hold.verdict = {.action = Action::requeue, .reason = excess};
+        return;
+    }
+}
+
+Verdict Coordinator::admit(JobId id, std::optional<std::uint32_t> restart, std::optional<Watts> hint, bool waits,
+                           Instant now) {
+    const Booking* booking = ledger_.find(id);
+    if (booking == nullptr || restart > booking->job.restart) return {.action = Action::look_up};
+    if (restart && *restart < booking->job.restart) return {.action = Action::go, .reason = "that run is over"};
+    Hold& hold = holds_.at(id);
+
+    if (hint && !booking->hint) {
+        Booking hinted = *booking;
+        hinted.hint = hint;
+        const auto before = booking->racks;
+        book(std::move(hinted));
+        revise(id);
+        booking = ledger_.find(id);
+        // The job may have been seen, and found its racks ready, before its hook brought the hint.
+        if (!hold.is_final && booking->racks != before) {
+            hold.verdict = {.action = Action::wait};
+            holding_.insert(id);
+            Booking held = *booking;
+            held.started = false;
+            book(std::move(held));
+            booking = ledger_.find(id);
+        }
+    }
+    if (!waits) return {.action = Action::go, .reason = "announced"};
+    if (!hold.first_asked) {
+        hold.first_asked = now;
+        check_admission(*booking, hold, now);
+    }
+
+    const Verdict& verdict = hold.verdict;
+    if (verdict.action == Action::wait && verdict.ready_in > Seconds{0} && !std::exchange(hold.told_of_wait, true))
+        events_.push_back(
+            job_event(Kind::held, booking->job,
+                      fmt::format("held for about {:.0f} s: {}", std::ceil(verdict.ready_in.count()), verdict.reason)));
+    if (verdict.action == Action::go && !std::exchange(hold.is_final, true)) {
+        const double held = (now - *hold.first_asked).count();
+        const bool waited = hold.told_of_wait || held >= 1;
+        const std::string credit =
+            hold.credit > Seconds{0} ? fmt::format(", given a warm-up of {:.0f} s", hold.credit.count()) : "";
+        events_.push_back(
+            job_event(hold.outcome, booking->job,
+                      fmt::format("{}: {}{}", waited ? fmt::format("released after {:.1f} s", held) : "not held",
+                                  verdict.reason, hold.outcome == Kind::precooled ? credit : ""),
+                      {}, waited ? held : 0));
+    }
+    return verdict;
+}
+
+void Coordinator::requeue_failed(JobId id, const std::string& why) {
+    const Booking* booking = ledger_.find(id);
+    if (booking == nullptr) return;
+    events_.push_back(job_event(Kind::overload, booking->job, "could not be requeued, and runs all the same: " + why));
+    holds_.at(id).verdict = {.action = Action::wait};
+    holding_.insert(id);
+}
+
+} // namespace precool::scheduling

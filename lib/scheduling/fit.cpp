@@ -1,0 +1,134 @@
+#include "scheduling/fit.hpp"
+
+#include "scheduling/constraint.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace precool::scheduling {
+namespace {
+
+/// How many of the kind the list has. With a type, only those that may be of that type.
+double amount(const std::vector<Gres>& list, Gres::Kind kind, std::string_view type) {
+    double sum = 0;
+    for (const auto& gres : list)
+        if (gres.kind == kind && (type.empty() || gres.type.empty() || gres.type == type)) sum += gres.count;
+    return sum;
+}
+
+bool is_equipped(const NodeState& node, const std::vector<Gres>& wanted, int cpus) {
+    return node.cpus >= cpus && std::ranges::all_of(wanted, [&](const Gres& gres) {
+               return amount(node.gres, gres.kind, gres.type) >= gres.count;
+           });
+}
+
+int tier_of(const Cluster& cluster, const Job& job) {
+    int tier = 0;
+    for (const auto& partition : cluster.partitions)
+        if (lists_feature(job.partition, partition.name)) tier = std::max(tier, partition.tier);
+    return tier;
+}
+
+std::size_t parts_needed(double total, double each) {
+    return each > 0 ? static_cast<std::size_t>(std::ceil(total / each)) : 0;
+}
+
+/// Marks the nodes that the job's partitions, reservation and exclusions leave it. Gives the number outside every rack.
+int mark_allowed(const View& view, const Job& job, const std::vector<bool>& reserved, std::vector<bool>& allowed) {
+    int unmapped = 0;
+    std::vector<bool> booked_for_it(job.reservation.empty() ? 0 : allowed.size());
+    for (const auto& reservation : view.cluster.reservations)
+        if (!job.reservation.empty() && lists_feature(job.reservation, reservation.name))
+            for (const NodeId node : reservation.nodes) booked_for_it[node] = true;
+    for (const auto& partition : view.cluster.partitions) {
+        if (!lists_feature(job.partition, partition.name)) continue;
+        unmapped += partition.unmapped_nodes;
+        for (const NodeId node : partition.nodes)
+            allowed[node] = job.reservation.empty() ? !reserved[node] : static_cast<bool>(booked_for_it[node]);
+    }
+    for (const NodeId node : job.demand.excluded) allowed[node] = false;
+    return unmapped;
+}
+
+} // namespace
+
+Share Need::share_on(const View& view, NodeId node) const {
+    if (!exclusive) return {.node = node, .gres = gres, .cpus = cpus};
+    const NodeState& state = view.cluster.nodes[node];
+    Share share{.node = node, .gres = state.gres, .cpus = state.cpus};
+    std::erase_if(share.gres, [](const Gres& entry) { return entry.kind != Gres::Kind::gpu; });
+    return share;
+}
+
+std::vector<bool> reserved_nodes(const View& view, Instant from, Instant to) {
+    std::vector<bool> reserved(view.site.nodes.size());
+    for (const auto& reservation : view.cluster.reservations)
+        if (reservation.start <= to && reservation.end >= from)
+            for (const NodeId node : reservation.nodes) reserved[node] = true;
+    return reserved;
+}
+
+Need need_of(const View& view, const Job& job, const std::vector<bool>& reserved) {
+    const Demand& demand = job.demand;
+    Need need{.gres = demand.per_node, .exclusive = demand.exclusive, .spare = cooling_asked(demand.constraint)};
+    std::vector<bool> allowed(view.site.nodes.size());
+    const int unmapped = mark_allowed(view, job, reserved, allowed);
+
+    double most_gpus = 0;
+    int most_cpus = 0;
+    const auto consider = [&](NodeId id) {
+        const NodeState& node = view.cluster.nodes[id];
+        if (!allowed[id] || !node.known || !node.up || !is_equipped(node, demand.per_node, 1)) return;
+        allowed[id] = false;
+        const double gpus = amount(node.gres, Gres::Kind::gpu, demand.gpu_type);
+        const auto has_feature = [&](std::string_view feature) {
+            return cooling_promised(feature) || lists_feature(node.active_features, feature);
+        };
+        if (demand.gpus > 0 && gpus == 0) return;
+        if (!demand.constraint.empty() && !may_satisfy(demand.constraint, has_feature)) return;
+        need.usable.push_back(id);
+        most_gpus = std::max(most_gpus, gpus);
+        most_cpus = std::max(most_cpus, node.cpus);
+    };
+    for (const NodeId id : demand.required) consider(id);
+    need.required = need.usable.size();
+    for (NodeId id = 0; id < allowed.size(); ++id) consider(id);
+
+    const std::size_t nodes = std::max({std::size_t{1}, static_cast<std::size_t>(demand.nodes), need.required,
+                                        parts_needed(demand.gpus, most_gpus), parts_needed(demand.cpus, most_cpus)});
+    need.cpus = static_cast<int>(parts_needed(demand.cpus, static_cast<double>(nodes)));
+    if (demand.gpus > 0 && count_of(need.gres) == 0)
+        need.gres.push_back({.type = demand.gpu_type, .count = std::ceil(demand.gpus / static_cast<double>(nodes))});
+    const auto too_small = [&](NodeId id) { return !is_equipped(view.cluster.nodes[id], need.gres, need.cpus); };
+    const auto optional = need.usable.begin() + static_cast<std::ptrdiff_t>(need.required);
+    need.usable.erase(std::remove_if(optional, need.usable.end(), too_small), need.usable.end());
+    // Nodes outside every rack can make up the number.
+    need.nodes = need.usable.size() + unmapped >= nodes ? std::min(nodes, need.usable.size()) : nodes;
+    return need;
+}
+
+bool has_room(const View& view, const Need& need, NodeId node, const Counted& stays, const std::vector<Share>& also) {
+    const NodeState& state = view.cluster.nodes[node];
+    const auto taken = [&](const auto& measure) {
+        double sum = 0;
+        for (const auto& tenant : view.ledger.tenants(node))
+            if (!stays || stays(*tenant.booking)) sum += measure(tenant.share());
+        for (const auto& share : also) sum += measure(share);
+        return sum;
+    };
+    const double cpus = taken([](const Share& share) { return std::max(share.cpus, 1); });
+    if (cpus == 0) return true;
+    if (need.exclusive || cpus + need.cpus > state.cpus) return false;
+    return std::ranges::all_of(need.gres, [&](const Gres& gres) {
+        const auto of_it = [&](const Share& share) { return amount(share.gres, gres.kind, gres.type); };
+        return taken(of_it) + gres.count <= amount(state.gres, gres.kind, gres.type);
+    });
+}
+
+bool can_preempt(const Cluster& cluster, const Job& preemptor, const Job& victim) {
+    if (!victim.preemptible) return false;
+    if (cluster.preempts_by_qos) return preemptor.qos != victim.qos && preemptor.priority >= victim.priority;
+    return preemptor.partition != victim.partition && tier_of(cluster, preemptor) > tier_of(cluster, victim);
+}
+
+} // namespace precool::scheduling

@@ -1,0 +1,203 @@
+#include "scheduling/forecast.hpp"
+
+#include "scheduling/constraint.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+namespace precool::scheduling {
+namespace {
+
+using Waits = Demand::Waits;
+
+constexpr Seconds plan_is_kept{75};   // backfill blanks its plan in every cycle, of 30 s
+constexpr Seconds start_may_slip{90}; // Slurm checks time limits every 30 s, and then waits KillWait
+constexpr Seconds bridge_lasts{45};
+constexpr std::size_t most_guesses = 16; // each reads every node
+constexpr std::size_t most_forecasts = 2000;
+
+/// Hands out nodes to waiting jobs in turn, as Slurm would.
+class Guesser {
+  public:
+    explicit Guesser(const View& view) : view_{view}, reserved_{reserved_nodes(view, view.now, view.now)} {}
+
+    [[nodiscard]] Need need(const Job& job) const { return need_of(view_, job, reserved_); }
+
+    /// The job's nodes at the soonest time from `from` to `until`, given that tenants leave at their limit.
+    std::optional<Forecast> place(const Job& job, const Need& need, Instant from, Instant until) {
+        std::vector<std::tuple<bool, Instant, std::uint32_t, bool, NodeId>> order;
+        for (std::size_t i = 0; i < need.usable.size(); ++i) {
+            const NodeId node = need.usable[i];
+            const auto at = view_.cluster.fenced[node] ? std::nullopt : free_at(need, node, from);
+            const NodeState& state = view_.cluster.nodes[node];
+            if (at && *at <= until)
+                order.emplace_back(i >= need.required, *at, state.weight, state.asleep, node);
+            else if (i < need.required)
+                return std::nullopt;
+        }
+        if (need.nodes == 0 || order.size() < need.nodes) return std::nullopt;
+        const auto last = order.begin() + static_cast<std::ptrdiff_t>(need.nodes);
+        std::partial_sort(order.begin(), last, order.end());
+        std::vector<NodeId> nodes;
+        for (auto entry = order.begin(); entry != last; ++entry) {
+            nodes.push_back(std::get<4>(*entry));
+            from = std::max(from, std::get<Instant>(*entry));
+        }
+        return claim(job, need, nodes, from);
+    }
+
+    Forecast claim(const Job& job, const Need& need, const std::vector<NodeId>& nodes, Instant start) {
+        // A job that asks for spare cooling must not be kept out by its own announcement.
+        Forecast forecast{
+            .job = job.id, .restart = job.restart, .uid = job.uid, .start = start, .is_firm = need.spare == Watts{0}};
+        for (const NodeId node : nodes) {
+            const Share share = need.share_on(view_, node);
+            forecast.added.emplace_back(node, view_.estimator.estimate(job, share).added);
+            if (!has_room(view_, need, node, {}, claimed_[node]))
+                for (const auto& tenant : view_.ledger.tenants(node))
+                    if (!stays_past(start)(*tenant.booking)) forecast.replaces.push_back(tenant.job().id);
+            claimed_[node].push_back(share);
+        }
+        return forecast;
+    }
+
+  private:
+    static Counted stays_past(Instant time) {
+        return [time](const Booking& booking) {
+            return latest_end(booking.job).value_or(Instant::max()) - Seconds{2} >
+                   time; // Slurm's times are whole seconds
+        };
+    }
+
+    std::optional<Instant> free_at(const Need& need, NodeId node, Instant from) const {
+        static const std::vector<Share> none;
+        const auto found = claimed_.find(node);
+        const auto& also = found != claimed_.end() ? found->second : none;
+        if (has_room(view_, need, node, {}, also)) return from;
+        std::optional<Instant> soonest;
+        for (const auto& tenant : view_.ledger.tenants(node)) {
+            const Instant end = std::max(from, latest_end(tenant.job()).value_or(Instant::max()));
+            if ((!soonest || end < *soonest) && has_room(view_, need, node, stays_past(end), also)) soonest = end;
+        }
+        return soonest;
+    }
+
+    const View& view_;
+    std::vector<bool> reserved_;
+    std::map<NodeId, std::vector<Share>> claimed_;
+};
+
+/// When nothing but nodes will keep the job waiting, if that can be told.
+std::optional<Instant> eligible_at(const View& view, const Job& job, const std::map<JobId, Instant>& ended) {
+    Instant at = job.demand.eligible_at;
+    if (job.demand.waits == Waits::for_something_else) return std::nullopt;
+    for (const auto& reservation : view.cluster.reservations)
+        if (reservation.name == job.reservation) at = std::max(at, reservation.start);
+    if (job.demand.waits == Waits::for_its_time)
+        return at > view.now - start_may_slip ? std::optional{at} : std::nullopt;
+    if (job.demand.waits == Waits::for_nodes) return at;
+    if (job.demand.after.empty()) return std::nullopt;
+    for (const JobId id : job.demand.after) {
+        const Booking* before = view.ledger.find(id);
+        const auto end = before != nullptr ? latest_end(before->job) : std::nullopt;
+        if (!end && !ended.contains(id)) return std::nullopt;
+        at = std::max(at, end ? *end : ended.at(id));
+    }
+    return at;
+}
+
+/// An array's waiting tasks share one record, and so one forecast for those that start together.
+std::optional<Forecast> guess(Guesser& guesser, const Job& job, Instant from, Instant until) {
+    const Need need = guesser.need(job);
+    auto forecast = guesser.place(job, need, from, until);
+    for (int copy = 1; forecast && copy < std::min(job.demand.copies, 64); ++copy) {
+        const auto more = guesser.place(job, need, from, forecast->start);
+        if (!more) break;
+        forecast->added.insert(forecast->added.end(), more->added.begin(), more->added.end());
+        forecast->replaces.insert(forecast->replaces.end(), more->replaces.begin(), more->replaces.end());
+    }
+    return forecast;
+}
+
+/// Enough of a job's need to price it on nodes that backfill has chosen.
+Need planned_need(const Job& job, std::size_t nodes) {
+    const Demand& demand = job.demand;
+    const int count = std::max(demand.nodes, static_cast<int>(nodes));
+    Need need{.gres = demand.per_node,
+              .cpus = (demand.cpus + count - 1) / count,
+              .exclusive = demand.exclusive,
+              .spare = cooling_asked(demand.constraint)};
+    if (demand.gpus > 0 && count_of(need.gres) == 0)
+        need.gres.push_back({.type = demand.gpu_type, .count = std::ceil(demand.gpus / count)});
+    return need;
+}
+
+} // namespace
+
+void Forecaster::vacated(const Job& job, Instant now) {
+    for (const auto& share : job.shares) vacated_nodes_[share.node] = now;
+    ended_jobs_[job.id] = now;
+}
+
+const Forecaster::Plan* Forecaster::remembered_plan(const View& view, const Job& job) {
+    if (job.demand.waits != Waits::for_nodes) return nullptr;
+    if (job.start && !job.demand.planned.empty()) {
+        plans_.erase(job.id);
+        if (*job.start > view.now + forecast_horizon + plan_is_kept) return nullptr;
+        plans_[job.id] = {.start = *job.start, .nodes = job.demand.planned, .seen_at = view.now};
+    }
+    const auto found = plans_.find(job.id);
+    if (found == plans_.end() || found->second.start < view.now - start_may_slip) return nullptr;
+    // For a fenced job, backfill's start is merely the end of the fence.
+    const auto is_fenced = [&](NodeId node) { return view.cluster.fenced[node]; };
+    return std::ranges::any_of(found->second.nodes, is_fenced) ? nullptr : &found->second;
+}
+
+std::vector<Forecast> Forecaster::forecast(const View& view) {
+    std::erase_if(plans_, [&](const auto& entry) { return view.now - entry.second.seen_at > plan_is_kept; });
+    std::erase_if(vacated_nodes_, [&](const auto& entry) { return view.now - entry.second > bridge_lasts; });
+    std::erase_if(ended_jobs_, [&](const auto& entry) { return view.now - entry.second > bridge_lasts; });
+    next_in_line_.reset();
+
+    const LeadSettings& settings = view.site.lead;
+    const Instant horizon = view.now + forecast_horizon;
+    const auto follows_a_job = [&](const auto& entry) { return vacated_nodes_.contains(entry.first); };
+    std::vector<Forecast> forecasts;
+    Guesser guesser{view};
+    std::size_t guesses = 0;
+    std::size_t timed_guesses = 0;
+    for (const Job& job : view.queue) {
+        if (forecasts.size() == most_forecasts) break;
+        if (view.ledger.find(job.id) != nullptr) continue;
+        const Plan* plan = settings.forecast ? remembered_plan(view, job) : nullptr;
+        if (plan != nullptr && plan->start <= horizon && vacated_nodes_.empty()) {
+            forecasts.push_back(guesser.claim(job, planned_need(job, plan->nodes.size()), plan->nodes, plan->start));
+            continue;
+        }
+        const bool is_timed = job.demand.waits != Waits::for_nodes;
+        std::size_t& used = is_timed ? timed_guesses : guesses;
+        const auto eligible = used < most_guesses ? eligible_at(view, job, ended_jobs_) : std::nullopt;
+        std::optional<Forecast> forecast;
+        if (eligible && *eligible <= horizon) {
+            ++used;
+            forecast = guess(guesser, job, std::max(*eligible, view.now), horizon);
+            if (!forecast && !next_in_line_ && !is_timed)
+                next_in_line_ = Guesser{view}.place(job, guesser.need(job), view.now, Instant::max());
+        }
+        // A job that could start now, and has not, waits for something that we cannot see, unless it is just about to.
+        const bool is_now = forecast && forecast->start <= view.now;
+        const bool bridges = is_now && settings.bridge && std::ranges::any_of(forecast->added, follows_a_job);
+        const bool is_just_due = is_now && is_timed;
+        if (bridges || (forecast && settings.forecast && (!is_now || is_just_due))) {
+            if (is_now) forecast->start = std::min(*eligible, view.now);
+            forecast->is_firm = forecast->is_firm && !bridges;
+            forecasts.push_back(std::move(*forecast));
+        } else if (plan != nullptr && plan->start <= horizon) {
+            forecasts.push_back(guesser.claim(job, planned_need(job, plan->nodes.size()), plan->nodes, plan->start));
+        }
+    }
+    return forecasts;
+}
+
+} // namespace precool::scheduling

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "scheduling/event.hpp"
+#include "scheduling/fit.hpp"
+
+namespace precool::scheduling {
+
+/// Heat that is likely to come.
+struct Forecast {
+    JobId job = 0;
+    std::uint32_t restart = 0;
+    std::uint32_t uid = 0;
+    Instant start;
+    std::vector<std::pair<NodeId, Watts>> added;
+    std::vector<JobId> replaces; ///< the jobs that must have ended by then
+    bool is_firm = true;         ///< counts as load for placement
+
+    bool operator==(const Forecast&) const = default;
+};
+
+/// The longest that a forecast looks ahead.
+constexpr Seconds forecast_horizon{135};
+
+/// Reads the queue for starts that are near: backfill's plans, begin times, reservations, dependencies about to clear,
+/// jobs near their limit, and the successors of jobs that have just ended.
+class Forecaster {
+  public:
+    /// Tells it of nodes that a job has just left.
+    void vacated(const Job& job, Instant now);
+
+    std::vector<Forecast> forecast(const View& view);
+
+    /// Where the first waiting job would go if the jobs in its way ended early, as most do. It has no start time.
+    [[nodiscard]] const std::optional<Forecast>& next_in_line() const { return next_in_line_; }
+
+  private:
+    struct Plan {
+        Instant start;
+        std::vector<NodeId> nodes;
+        Instant seen_at;
+    };
+
+    const Plan* remembered_plan(const View& view, const Job& job);
+
+    std::map<JobId, Plan> plans_;
+    std::map<NodeId, Instant> vacated_nodes_;
+    std::map<JobId, Instant> ended_jobs_;
+    std::optional<Forecast> next_in_line_;
+};
+
+} // namespace precool::scheduling

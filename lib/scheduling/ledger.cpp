@@ -1,0 +1,78 @@
+#include "scheduling/ledger.hpp"
+
+#include <algorithm>
+
+namespace precool::scheduling {
+namespace {
+
+// Slurm starts the preemptor first and suspends its victim a moment later.
+constexpr Seconds suspension_lag{5};
+
+} // namespace
+
+Ledger::Ledger(const Site& site, const Estimator& estimator)
+    : site_{&site}, estimator_{&estimator}, tenants_(site.nodes.size()), jobs_in_(site.racks.size()) {}
+
+const Booking& Ledger::book(Booking booking) {
+    const JobId id = booking.job.id;
+    release(id);
+    Booking& kept = bookings_.emplace(id, std::move(booking)).first->second;
+    kept.racks.clear();
+    for (std::size_t i = 0; i < kept.job.shares.size(); ++i) {
+        const NodeId node = kept.job.shares[i].node;
+        const RackId rack = site_->nodes[node].rack;
+        tenants_[node].push_back({.booking = &kept, .index = i});
+        jobs_in_[rack].insert(id);
+        kept.racks[rack] += kept.estimates[i].added;
+    }
+    return kept;
+}
+
+void Ledger::release(JobId id) {
+    const auto found = bookings_.find(id);
+    if (found == bookings_.end()) return;
+    for (const auto& share : found->second.job.shares) {
+        std::erase_if(tenants_[share.node], [&](const Tenant& tenant) { return tenant.booking == &found->second; });
+        jobs_in_[site_->nodes[share.node].rack].erase(id);
+    }
+    bookings_.erase(found);
+}
+
+const Booking* Ledger::find(JobId id) const {
+    const auto found = bookings_.find(id);
+    return found != bookings_.end() ? &found->second : nullptr;
+}
+
+Watts Ledger::added(NodeId node, const Counted& counted) const {
+    Instant preempted_at = Instant::max();
+    for (const auto& tenant : tenants_[node])
+        if (tenant.job().state == Job::State::preempted)
+            preempted_at = std::min(preempted_at, tenant.job().suspended_at);
+
+    Watts victims;
+    Watts preemptors;
+    Watts others;
+    Watts most = estimator_->ceiling(node);
+    for (const auto& tenant : tenants_[node]) {
+        if (counted && !counted(*tenant.booking)) continue;
+        const Job& job = tenant.job();
+        const bool came_after = job.start && *job.start + suspension_lag >= preempted_at;
+        (job.state == Job::State::preempted ? victims : came_after ? preemptors : others) += tenant.estimate().added;
+        most = std::max(most, tenant.estimate().added);
+    }
+    return std::min(most, others + std::max(victims, preemptors));
+}
+
+Watts Ledger::load(RackId rack, const Counted& counted) const {
+    Watts sum = site_->idle_load(rack);
+    for (const NodeId node : site_->racks[rack].nodes) sum += added(node, counted);
+    return sum;
+}
+
+std::optional<Instant> latest_end(const Job& job) {
+    const bool clock_runs = job.state == Job::State::running || job.state == Job::State::configuring;
+    if (!clock_runs || !job.start || !job.limit) return std::nullopt;
+    return *job.start + *job.limit;
+}
+
+} // namespace precool::scheduling
