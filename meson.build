@@ -33,6 +33,11 @@ subdir('lib')
 subdir('controller')
 subdir('controller-stub')
 subdir('cli')
+if with_slurm
+  subdir('daemon')
+  subdir('plugin')
+  subdir('prolog')
+endif
 
 if get_option('tests').allowed()
   subdir('tests/unit')

@@ -8,6 +8,15 @@
 /// The subcommands of `precool`. Each gets the variable that --config fills, to read when it runs.
 namespace precool::cli {
 
+Command check_command(const std::string& config);
+Command status_command(const std::string& config);
+Command why_command(const std::string& config);
+Command estimate_command(const std::string& config);
+Command events_command(const std::string& config);
+Command report_command(const std::string& config);
+Command pause_command(const std::string& config);
+Command resume_command(const std::string& config);
+Command release_command(const std::string& config);
 Command backtest_command();
 Command history_command(const std::string& config);
 Command points_command(const std::string& config);

@@ -11,12 +11,20 @@ int main(int argc, char** argv) {
     auto& commands = program.subcommands;
 #ifdef PRECOOL_WITH_SLURM
     // The scheduler side.
+    commands.push_back(cli::check_command(config));
+    commands.push_back(cli::status_command(config));
+    commands.push_back(cli::why_command(config));
+    commands.push_back(cli::estimate_command(config));
+    commands.push_back(cli::events_command(config));
+    commands.push_back(cli::report_command(config));
+    commands.push_back(cli::pause_command(config));
+    commands.push_back(cli::resume_command(config));
+    commands.push_back(cli::release_command(config));
     commands.push_back(cli::history_command(config));
 #endif
     commands.push_back(cli::backtest_command());
     // The rack side.
     commands.push_back(cli::points_command(config));
     commands.push_back(cli::run_precooled_command(config, {argv, argv + argc}));
-    commands.shrink_to_fit();
     return run_command(program, argc, argv);
 }

@@ -11,6 +11,8 @@ cli_dependencies += [controller_core, drivers]
 if with_slurm
   cli_sources += files('history.cpp')
   cli_dependencies += [history_store, site_config]
+  cli_sources += files('check.cpp', 'check_hooks.cpp', 'daemon_link.cpp', 'estimate.cpp', 'status.cpp', 'why.cpp')
+  cli_dependencies += [client, rack_messages, slurm_headers, dependency('dl')]
   cli_arguments += '-DPRECOOL_WITH_SLURM'
 endif
 

@@ -11,5 +11,8 @@ subdir('scheduling/learning')
 subdir('adapters/history')
 if with_slurm
   subdir('adapters/slurm')
+  subdir('adapters/journal')
+  subdir('adapters/racks')
+  subdir('client')
 endif
 subdir('adapters/drivers')

@@ -1,5 +1,6 @@
 slurm_adapter = declare_dependency(
-  link_with: static_library('slurm-adapter', 'hostlist.cpp', dependencies: [scheduling, slurm]),
+  link_with: static_library('slurm-adapter', 'convert.cpp', 'hostlist.cpp', 'reader.cpp', 'writer.cpp',
+    dependencies: [scheduling, slurm]),
   dependencies: scheduling)
 
 site_config = declare_dependency(

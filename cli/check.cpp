@@ -1,0 +1,156 @@
+#include "check.hpp"
+
+#include "adapters/racks/messages.hpp"
+#include "adapters/slurm/hostlist.hpp"
+#include "adapters/slurm/reader.hpp"
+#include "commands.hpp"
+#include "core/text.hpp"
+#include "daemon_link.hpp"
+
+#include <fmt/format.h>
+
+#include <future>
+#include <set>
+
+namespace precool::cli {
+namespace {
+
+using namespace scheduling;
+
+void check_nodes(const config::SiteConfig& config, const client::SlurmConf& slurm_conf, Findings& findings) {
+    const Site& site = config.site;
+    slurm::initialise(slurm_conf.file());
+    slurm::Reader reader{site};
+    try {
+        reader.refresh_cluster();
+    } catch (const std::runtime_error& error) {
+        return findings.bad(error.what(), "start slurmctld, or correct slurm_conf; `scontrol ping` must work here");
+    }
+    const int before = findings.problems();
+    std::vector<std::string> unknown;
+    std::map<std::string, std::vector<std::string>> unpriced;
+    for (NodeId id = 0; id < site.nodes.size(); ++id) {
+        const NodeState& node = reader.cluster().nodes[id];
+        if (!node.known) unknown.push_back(site.nodes[id].name);
+        for (const Gres& gres : node.gres)
+            if (gres.kind == Gres::Kind::gpu && !site.boards.knows(gres.type))
+                unpriced[gres.type].push_back(site.nodes[id].name);
+    }
+    std::vector<std::string> unmapped;
+    for (const auto& node : reader.unmapped_nodes())
+        if (count_of(node.gres) > 0) unmapped.push_back(node.name);
+
+    if (!unknown.empty())
+        findings.bad("Slurm has no nodes " + slurm::fold_hosts(unknown), "correct their rack's `nodes`");
+    if (!unmapped.empty())
+        findings.bad("GPU nodes in no rack: " + slurm::fold_hosts(unmapped),
+                     "add them to a [[rack]]; one with no controller takes a fixed capacity_w");
+    for (const auto& [type, nodes] : unpriced)
+        findings.bad(fmt::format("the GPUs of {} are of {}, so {:.0f} W is assumed", slurm::fold_hosts(nodes),
+                                 type.empty() ? "no type" : "the unknown type " + type,
+                                 site.boards.watts_of(type).value),
+                     fmt::format("add [gpu.\"{}\"] with watts = the most that one of them adds",
+                                 type.empty() ? "default" : type));
+    if (findings.problems() == before)
+        Findings::good(fmt::format("Slurm knows all {} nodes, and every GPU has its watts", site.nodes.size()));
+}
+
+std::string fix_for(const http::Reply& reply) {
+    if (reply.status == 401 || reply.status == 403)
+        return "its token is refused: make token_file here the same as the controller's";
+    if (reply.ok()) return "give the rack the same name here and in controller.toml";
+    return "start the controller, or correct its URL and ca_file";
+}
+
+void check_controllers(const config::SiteConfig& config, Findings& findings) {
+    std::vector<std::promise<http::Reply>> replies(config.controllers.size());
+    http::Client client;
+    for (std::size_t i = 0; i < replies.size(); ++i)
+        client.send(racks::report_call(config, config.controllers[i]),
+                    [&replies, i](http::Reply reply) { replies[i].set_value(std::move(reply)); });
+
+    const int before = findings.problems();
+    for (std::size_t i = 0; i < replies.size(); ++i) {
+        const config::Controller& controller = config.controllers[i];
+        const http::Reply reply = replies[i].get_future().get();
+        for (const auto& [rack, report, trouble] : racks::read_reports(config, controller, reply)) {
+            const std::string where = fmt::format("rack {} at {}", config.site.racks[rack].name, controller.url);
+            if (!report)
+                findings.bad(where + ": " + trouble, fix_for(reply));
+            else if (!report->alarms.empty())
+                findings.bad(fmt::format("{} has alarms: {}", where, fmt::join(report->alarms, ", ")),
+                             "see the controller's log");
+            else if (report->capacity <= config.site.idle_load(rack))
+                findings.bad(where + " cannot cool more than its idle draw",
+                             "check its supply temperature, curve and node_idle_w");
+            else if (report->mode == "observe")
+                Findings::note(where + " only observes");
+        }
+    }
+    if (findings.problems() == before) Findings::good("every rack's controller answers and takes its token");
+}
+
+void check_daemon(const config::SiteConfig& config, bool has_plugin, Findings& findings) {
+    http::Json status;
+    try {
+        status = daemon_status(config.daemons);
+        call_daemon(config.file, {{"call", "events"}, {"limit", 1}});
+    } catch (const std::runtime_error& error) {
+        return findings.bad(error.what(), "start munged and precoold (systemctl enable --now precoold)");
+    }
+    Findings::good(fmt::format("precoold {} answers, in mode {}", status.at("version").get<std::string>(),
+                               status.at("mode").get<std::string>()));
+    for (const std::string trouble : status.at("troubles")) findings.bad("precoold: " + trouble, "see its log");
+    std::map<std::string, std::vector<std::string>> other_releases;
+    for (const auto& [node, version] : status.at("hook_versions").items())
+        if (version != status.at("version")) other_releases[version].push_back(node.empty() ? "slurmctld" : node);
+    for (const auto& [version, nodes] : other_releases)
+        Findings::note(fmt::format("the hooks on {} are release {}", slurm::fold_hosts(nodes), version));
+    if (const auto silent = status.at("silent_plugins").get<std::vector<std::string>>(); has_plugin && !silent.empty())
+        findings.bad(fmt::format("the plugin is silent on {}, though jobs have run there", slurm::fold_hosts(silent)),
+                     "install the plugin for that node's Slurm release, and libprecool; slurmd's log has the cause");
+}
+
+void check(const std::string& file, bool offline, Findings& findings) {
+    const auto config = config::load_site_config(file, config::Tokens::read);
+    if (config.site.racks.empty())
+        return findings.bad(config.file.string() + " has no rack", "add a [[rack]], or run precool init");
+    Findings::good(fmt::format("{}: {} racks, {} nodes", config.file.string(), config.site.racks.size(),
+                               config.site.nodes.size()));
+    if (offline) return;
+    const client::SlurmConf slurm_conf{config.slurm_conf};
+    const bool has_plugin = check_hooks(config, slurm_conf, findings);
+    check_nodes(config, slurm_conf, findings);
+    check_controllers(config, findings);
+    check_daemon(config, has_plugin, findings);
+}
+
+} // namespace
+
+void Findings::good(std::string_view what) { fmt::print("ok       {}\n", printable(what)); }
+
+void Findings::note(std::string_view what) { fmt::print("note     {}\n", printable(what)); }
+
+void Findings::bad(std::string_view what, std::string_view fix) {
+    ++problems_;
+    fmt::print("PROBLEM  {}\n         fix: {}\n", printable(what), printable(fix));
+}
+
+Command check_command(const std::string& config) {
+    const auto offline = std::make_shared<bool>();
+    return {.name = "check",
+            .help = "Checks the configuration against Slurm, the controllers and the daemon",
+            .options = {{.name = "--offline",
+                         .help = "Read only precool.toml and its token files",
+                         .target = offline.get()}},
+            .run = [&config, offline] {
+                Findings findings;
+                check(config, *offline, findings);
+                const int problems = findings.problems();
+                fmt::print("{}\n", problems == 0 ? "All is well."
+                                                 : fmt::format("{} problem{}.", problems, problems == 1 ? "" : "s"));
+                return problems == 0 ? 0 : 1;
+            }};
+}
+
+} // namespace precool::cli

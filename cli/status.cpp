@@ -1,0 +1,121 @@
+// precool status, and the commands that change it: pause, resume and release.
+
+#include "adapters/config/site_config.hpp"
+#include "adapters/slurm/writer.hpp"
+#include "commands.hpp"
+#include "core/text.hpp"
+#include "daemon_link.hpp"
+
+#include <fmt/format.h>
+
+namespace precool::cli {
+namespace {
+
+using http::Json;
+
+std::string cell(const Json& value, double divisor = 1) {
+    return value.is_number() ? fmt::format("{:.1f}", value.get<double>() / divisor) : "-";
+}
+
+std::string remarks(const Json& rack) {
+    auto words = rack.at("alarms").get<std::vector<std::string>>();
+    const std::string controller = rack.at("controller");
+    if (rack.at("paused") == true) words.emplace_back("paused");
+    if (controller == "silent")
+        words.push_back("controller silent" +
+                        (rack.at("trouble").is_string() ? ": " + rack.at("trouble").get<std::string>() : ""));
+    if (controller == "observe" || controller == "advise") words.push_back("controller in mode " + controller);
+    return words.empty() ? "-" : printable(fmt::format("{}", fmt::join(words, ", ")));
+}
+
+void print_status(const Json& status) {
+    std::size_t width = 4;
+    for (const Json& rack : status.at("racks")) width = std::max(width, rack.at("name").get<std::string>().size());
+    constexpr std::string_view row = "{:<{}}  {:>11}  {:>7}  {:>8}  {:>10}  {:>9}  {:>6}  {}\n";
+    fmt::print(row, "RACK", width, "CAPACITY kW", "LOAD kW", "SPARE kW", "FLOW l/min", "OUTLET °C", "FENCED", "ALARMS");
+    for (const Json& rack : status.at("racks"))
+        fmt::print(row, printable(rack.at("name").get<std::string>()), width, cell(rack.at("capacity_w"), 1000),
+                   cell(rack.at("load_w"), 1000), cell(rack.at("spare_w"), 1000), cell(rack.at("flow_lpm")),
+                   cell(rack.at("outlet_c")),
+                   fmt::format("{}/{}", rack.at("fenced_nodes").get<int>(), rack.at("nodes").get<int>()),
+                   remarks(rack));
+    fmt::print("\nJobs booked: {}. Held now: {}. Held since the daemon started: {:.0f} s, {:.2f} GPU-hours.\n",
+               status.at("jobs").get<int>(), status.at("held_jobs").get<int>(), status.at("held_s").get<double>(),
+               status.at("held_gpu_s").get<double>() / 3600);
+    if (status.at("mode") == "observe") fmt::print("The daemon only observes: it changes nothing.\n");
+    if (status.at("acting") == false) fmt::print("No daemon is acting; this one stands by.\n");
+    for (const std::string trouble : status.at("troubles")) fmt::print("Trouble: {}\n", printable(trouble));
+}
+
+/// A daemon that stands by must know of a pause too. Gives the failures.
+std::vector<std::string> tell_every_daemon(const client::Daemons& all, const Json& call) {
+    std::vector<std::string> failures;
+    for (const auto& address : all.addresses) {
+        client::Daemons one{.addresses = {address}, .munge_socket = all.munge_socket};
+        try {
+            client::call(one, http::dump_json(call), Seconds{5});
+        } catch (const client::Refusal&) {
+            throw;
+        } catch (const std::runtime_error& error) {
+            failures.emplace_back(error.what());
+        }
+    }
+    return failures;
+}
+
+Command switch_command(const std::string& config, const std::string& name, const std::string& help,
+                       const std::string& done) {
+    const auto rack = std::make_shared<std::string>();
+    return {.name = name,
+            .help = help,
+            .options = {{.name = "RACK,--rack", .help = "One rack; without it, all", .target = rack.get()}},
+            .run = [&config, name, done, rack] {
+                const auto failures =
+                    tell_every_daemon(client::find_settings(config, "").daemons, {{"call", name}, {"rack", *rack}});
+                if (!failures.empty()) throw std::runtime_error{fmt::format("{}", fmt::join(failures, "; "))};
+                fmt::print("{} {}.\n", done, rack->empty() ? "all racks" : "rack " + *rack);
+                return 0;
+            }};
+}
+
+} // namespace
+
+Command status_command(const std::string& config) {
+    const auto as_json = std::make_shared<bool>();
+    return {.name = "status",
+            .help = "Shows each rack's capacity, load, spare, flow, outlet and alarms",
+            .options = {{.name = "--json", .help = "Print JSON", .target = as_json.get()}},
+            .run = [&config, as_json] {
+                const Json status = daemon_status(config::load_site_config(config, config::Tokens::leave).daemons);
+                if (*as_json)
+                    fmt::print("{}\n", http::dump_json(status, 2));
+                else
+                    print_status(status);
+                return 0;
+            }};
+}
+
+Command pause_command(const std::string& config) {
+    return switch_command(config, "pause", "Stops announcing, holding and fencing for a rack, or all, until resume",
+                          "Paused");
+}
+
+Command resume_command(const std::string& config) {
+    return switch_command(config, "resume", "Ends a pause or a release", "Resumed");
+}
+
+Command release_command(const std::string& config) {
+    return {.name = "release", .help = "Removes precool's fence, features and weights from Slurm", .run = [&config] {
+                const auto site = config::load_site_config(config, config::Tokens::leave).site;
+                const client::Settings settings = client::find_settings(config, "");
+                const bool is_running = tell_every_daemon(settings.daemons, {{"call", "release"}}).size() <
+                                        settings.daemons.addresses.size();
+                slurm::initialise(settings.slurm.file());
+                slurm::release(site);
+                fmt::print("Slurm has nothing of precool's left.{}\n",
+                           is_running ? " The daemon is paused until `precool resume` or its next start." : "");
+                return 0;
+            }};
+}
+
+} // namespace precool::cli

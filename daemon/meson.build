@@ -1,0 +1,4 @@
+daemon_sources = files('calls.cpp', 'engine.cpp', 'main.cpp', 'site_daemon.cpp', 'slurm_loop.cpp', 'status.cpp')
+daemon_dependencies = [client, journal, rack_messages]
+
+executable('precoold', daemon_sources, dependencies: daemon_dependencies, install: true, install_dir: get_option('sbindir'))

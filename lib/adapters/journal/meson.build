@@ -1,0 +1,3 @@
+journal = declare_dependency(
+  link_with: static_library('journal', 'journal.cpp', dependencies: [process, scheduling, dependency('sqlite3')]),
+  dependencies: [process, scheduling])

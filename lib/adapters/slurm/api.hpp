@@ -1,0 +1,32 @@
+#pragma once
+
+#include "core/owned.hpp"
+
+#include <fmt/core.h>
+#include <slurm/slurm.h>
+#include <slurm/slurm_errno.h>
+
+#include <cerrno>
+#include <stdexcept>
+
+/// What the adapter's source files share: errors, and the differences between Slurm's releases.
+namespace precool::slurm {
+
+[[noreturn]] inline void fail(std::string_view action) {
+    throw std::runtime_error{fmt::format("cannot {}: {}", action, slurm_strerror(errno))};
+}
+
+inline std::string text_of(const char* text) { return text != nullptr ? text : ""; }
+
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(26, 5, 0)
+inline slurm_step_id_t job_argument(std::uint32_t id) {
+    return {.job_id = id, .step_het_comp = NO_VAL, .step_id = NO_VAL};
+}
+#else
+inline std::uint32_t job_argument(std::uint32_t id) { return id; }
+#endif
+
+/// The reservation that is our fence.
+constexpr const char* fence_name = "precool";
+
+} // namespace precool::slurm

@@ -1,0 +1,196 @@
+#include "adapters/slurm/convert.hpp"
+
+#include "adapters/slurm/hostlist.hpp"
+#include "core/text.hpp"
+#include "scheduling/constraint.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace precool::slurm {
+namespace {
+
+using namespace scheduling;
+using Waits = Demand::Waits;
+
+constexpr Seconds plans_read_within{600};
+
+/// One job's odd GRES string must not hide all the others. It counts as one GPU.
+std::vector<Gres> gres_of(const char* text) {
+    if (text == nullptr) return {};
+    try {
+        return parse_gres(text);
+    } catch (const std::invalid_argument&) {
+        return {{.count = 1}};
+    }
+}
+
+/// The wall clock less the monotonic one. It is kept until the clock is stepped, so that equal times stay equal.
+Seconds clock_offset() {
+    thread_local Seconds kept{0};
+    const Seconds offset = Seconds{std::chrono::system_clock::now().time_since_epoch()} -
+                           Seconds{std::chrono::steady_clock::now().time_since_epoch()};
+    if (std::chrono::abs(offset - kept) > Seconds{0.5}) kept = offset;
+    return kept;
+}
+
+Waits waits_of(const slurm_job_info_t& record) {
+    if (record.state_reason == FAIL_BAD_CONSTRAINTS && cooling_asked(text_of(record.features)) > Watts{0})
+        return Waits::for_nodes;
+    if (record.priority == 0) return Waits::for_something_else;
+    if (record.state_reason == WAIT_DEPENDENCY) return Waits::for_other_jobs;
+    switch (record.state_reason) {
+    case WAIT_TIME: return Waits::for_its_time;
+    case WAIT_RESERVATION: return record.resv_name != nullptr ? Waits::for_its_time : Waits::for_nodes;
+    case WAIT_NO_REASON:
+    case WAIT_PRIORITY:
+    case WAIT_RESOURCES:
+    case WAIT_NODE_NOT_AVAIL:
+        if (record.dependency != nullptr && *record.dependency != 0) return Waits::for_other_jobs;
+        return record.eligible_time > std::time(nullptr) ? Waits::for_its_time : Waits::for_nodes;
+    default: return Waits::for_something_else;
+    }
+}
+
+/// The jobs in "afterany:12(unfulfilled),afterok:13(unfulfilled)". None if any other kind of dependency is there.
+std::vector<JobId> awaited_ends(const std::string& dependency) {
+    std::vector<JobId> ids;
+    for (const auto entry : split(dependency, ',')) {
+        const auto fields = split(entry.substr(0, entry.find('(')), ':');
+        const auto id = parse_number(fields.back());
+        const bool waits_for_end =
+            fields.front() == "afterany" || fields.front() == "afterok" || fields.front() == "afternotok";
+        if (!waits_for_end || !id) return {};
+        ids.push_back(static_cast<JobId>(*id));
+    }
+    return ids;
+}
+
+/// How many tasks of "0-9,20-40:2%4" may start together.
+int tasks_in(const std::string& list) {
+    const auto sides = split(list, '%');
+    double tasks = 0;
+    for (const auto entry : split(sides.front(), ',')) {
+        const auto stride = split(entry, ':');
+        const auto ends = split(stride.front(), '-');
+        const double span = parse_number(ends.back()).value_or(0) - parse_number(ends.front()).value_or(0);
+        tasks += std::floor(span / (stride.size() > 1 ? parse_number(stride.back()).value_or(1) : 1)) + 1;
+    }
+    if (sides.size() > 1) tasks = std::min(tasks, parse_number(sides.back()).value_or(tasks));
+    return static_cast<int>(std::clamp(tasks, 1.0, 1e6));
+}
+
+int count_or(std::uint32_t count, int fallback) {
+    return count == 0 || count >= NO_VAL ? fallback : static_cast<int>(count);
+}
+
+} // namespace
+
+Converter::Converter(const Site& site, const std::vector<std::optional<NodeId>>& node_at)
+    : site_{&site}, node_at_{&node_at}, offset_{clock_offset()} {}
+
+Instant Converter::instant(std::time_t time) const { return Instant{Seconds{time} - offset_}; }
+
+std::vector<std::optional<NodeId>> Converter::all_nodes(const std::int32_t* ranges) const {
+    std::vector<std::optional<NodeId>> result;
+    for (; ranges != nullptr && ranges[0] >= 0; ranges += 2)
+        for (std::int32_t index = ranges[0]; index <= ranges[1]; ++index)
+            result.push_back(std::cmp_less(index, node_at_->size()) ? (*node_at_)[index] : std::nullopt);
+    return result;
+}
+
+std::vector<NodeId> Converter::nodes(const std::int32_t* ranges) const {
+    std::vector<NodeId> result;
+    for (const auto node : all_nodes(ranges))
+        if (node) result.push_back(*node);
+    return result;
+}
+
+Demand Converter::demand(const slurm_job_info_t& record) const {
+    Demand demand{.waits = waits_of(record),
+                  .nodes = count_or(record.num_nodes, 1),
+                  .cpus = count_or(record.num_cpus, 1),
+                  .per_node = gres_of(record.tres_per_node),
+                  .exclusive = record.shared == JOB_SHARED_NONE,
+                  .constraint = text_of(record.features),
+                  .required = nodes(record.req_node_inx),
+                  .excluded = nodes(record.exc_node_inx),
+                  .eligible_at = instant(record.eligible_time)};
+    const auto ask = [&](const char* tres, int times) {
+        for (const auto& gres : gres_of(tres)) {
+            if (gres.kind != Gres::Kind::gpu) continue;
+            demand.gpus = std::max(demand.gpus, gres.count * times);
+            demand.gpu_type = gres.type;
+        }
+    };
+    ask(record.tres_per_job, 1);
+    ask(record.tres_per_task, count_or(record.num_tasks, demand.nodes));
+    ask(record.tres_per_socket, demand.nodes * (record.sockets_per_node == NO_VAL16 ? 1 : record.sockets_per_node));
+    if (record.array_task_str != nullptr) demand.copies = tasks_in(record.array_task_str);
+    if (demand.waits == Waits::for_other_jobs) demand.after = awaited_ends(text_of(record.dependency));
+    if (record.sched_nodes != nullptr && Seconds{record.start_time - std::time(nullptr)} < plans_read_within)
+        for (const auto& name : expand_hosts(record.sched_nodes).value_or(std::vector<std::string>{}))
+            if (const auto id = site_->node_ids.find(name); id != site_->node_ids.end())
+                demand.planned.push_back(id->second);
+    return demand;
+}
+
+std::optional<Job> Converter::job(const slurm_job_info_t& record) const {
+    const std::uint32_t state = record.job_state & JOB_STATE_BASE;
+    if (state > JOB_SUSPENDED) return std::nullopt;
+    Job job{.id = record.job_id,
+            .restart = record.restart_cnt,
+            .array_id = record.array_job_id,
+            .uid = record.user_id,
+            .account = text_of(record.account),
+            .name = text_of(record.name),
+            .partition = text_of(record.partition),
+            .qos = text_of(record.qos),
+            .reservation = text_of(record.resv_name),
+            .priority = record.priority,
+            .batch = record.batch_flag != 0,
+            .requeueable = record.requeue != 0 && record.het_job_id == 0,
+            .preemptible = record.preemptable_time != 0,
+            .submitted = record.submit_time,
+            .suspended_at = instant(record.suspend_time)};
+    if (record.start_time != 0) job.start = instant(record.start_time);
+    if (record.time_limit < NO_VAL) job.limit = Seconds{60.0 * record.time_limit};
+    if (state == JOB_PENDING) {
+        job.demand = demand(record);
+        return job;
+    }
+
+    job.state = (record.job_state & JOB_CONFIGURING) != 0 ? Job::State::configuring : Job::State::running;
+    // Only `scontrol suspend` zeroes the priority.
+    if (state == JOB_SUSPENDED) job.state = record.priority == 0 ? Job::State::suspended : Job::State::preempted;
+    if (job.limit && state == JOB_RUNNING) job.limit = Seconds{record.end_time - record.start_time};
+    const auto granted = all_nodes(record.node_inx);
+    // Not every release tells the CPUs node by node.
+    const int cpus = static_cast<int>(std::ceil(record.num_cpus / std::max(1.0, static_cast<double>(granted.size()))));
+    for (std::size_t i = 0; i < granted.size(); ++i) {
+        if (!granted[i]) continue;
+        const char* detail = i < record.gres_detail_cnt ? record.gres_detail_str[i] : nullptr;
+        job.shares.push_back({.node = *granted[i], .gres = gres_of(detail), .cpus = cpus});
+    }
+    return job;
+}
+
+NodeState node_state(const node_info_t& record) {
+    const auto is = [&](std::uint64_t flags) { return (record.node_state & flags) != 0; };
+    const std::uint32_t base = record.node_state & NODE_STATE_BASE;
+    NodeState node{.known = true,
+                   .up =
+                       base != NODE_STATE_DOWN && base != NODE_STATE_FUTURE && !is(NODE_STATE_DRAIN | NODE_STATE_FAIL),
+                   .asleep = is(NODE_STATE_POWERED_DOWN | NODE_STATE_POWERING_UP),
+                   .gres = gres_of(record.gres),
+                   .cpus = record.cpus,
+                   .features = text_of(record.features),
+                   .active_features = text_of(record.features_act),
+                   .weight = record.weight};
+    if (record.energy != nullptr && record.energy->current_watts > 0 && record.energy->current_watts < NO_VAL)
+        node.power = Watts{static_cast<double>(record.energy->current_watts)};
+    return node;
+}
+
+} // namespace precool::slurm

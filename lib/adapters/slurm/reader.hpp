@@ -1,0 +1,79 @@
+#pragma once
+
+#include "scheduling/job.hpp"
+
+#include <ctime>
+#include <filesystem>
+#include <map>
+
+namespace precool::slurm {
+
+/// Call once before anything else here. Slurm ends the process, with its own message, if the file is bad.
+void initialise(const std::filesystem::path& slurm_conf);
+
+/// Whether the slurmctld of that SlurmctldHost line answers.
+bool controller_answers(int index);
+
+/// The job id of an array's task. Throws std::runtime_error once Slurm has forgotten the task.
+scheduling::JobId array_task_job(scheduling::JobId array, std::uint32_t task);
+
+struct Jobs {
+    std::vector<scheduling::Job> active; ///< also those whose nodes are all outside the racks, with no shares
+    scheduling::Queue queue;
+};
+
+/// Our reservation, as Slurm has it.
+struct Fence {
+    bool exists = false;
+    Instant end;
+    std::size_t nodes = 0; ///< in all, in a rack or not
+};
+
+/// A node as `precool check` and `precool init` need it, whether or not it is in a rack.
+struct NodeSummary {
+    std::string name;
+    std::vector<scheduling::Gres> gres;
+    std::string features;
+};
+
+/// Reads slurmctld's state. A failed query throws std::runtime_error, and so never reads as "nothing there".
+class Reader {
+  public:
+    /// `site` must outlive the reader.
+    explicit Reader(const scheduling::Site& site);
+
+    /// Says whether nodes, partitions or reservations have changed.
+    bool refresh_cluster();
+    [[nodiscard]] const scheduling::Cluster& cluster() const { return cluster_; }
+    [[nodiscard]] const Fence& fence() const { return fence_; }
+    [[nodiscard]] const std::vector<NodeSummary>& unmapped_nodes() const { return unmapped_; }
+
+    /// Nothing if no job has changed. Needs an earlier `refresh_cluster`, as does `job`.
+    std::optional<Jobs> jobs();
+
+    /// Nothing if Slurm has no such job, or it has ended.
+    std::optional<scheduling::Job> job(scheduling::JobId id);
+
+    /// Makes the next queries fetch everything, changed or not.
+    void forget();
+    void forget_jobs() { jobs_read_ = 0; }
+    void forget_reservations() { reservations_read_ = 0; }
+
+  private:
+    bool refresh_reservations();
+    bool refresh_nodes();
+    bool refresh_partitions();
+
+    const scheduling::Site* site_;
+    scheduling::Cluster cluster_;
+    Fence fence_;
+    std::vector<NodeSummary> unmapped_;
+    std::vector<std::optional<scheduling::NodeId>> node_at_; ///< by Slurm's node index
+    std::map<std::uint32_t, std::string> user_names_;
+    std::time_t nodes_read_ = 0;
+    std::time_t partitions_read_ = 0;
+    std::time_t reservations_read_ = 0;
+    std::time_t jobs_read_ = 0;
+};
+
+} // namespace precool::slurm

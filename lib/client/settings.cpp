@@ -1,0 +1,51 @@
+#include "client/settings.hpp"
+
+#include "adapters/config/locate.hpp"
+#include "core/text.hpp"
+
+#include <toml++/toml.h>
+
+namespace precool::client {
+namespace {
+
+http::Address address(std::string_view text, const std::string& where) {
+    const auto parsed = http::Address::parse(text);
+    if (!parsed) throw std::runtime_error{where + ": \"" + std::string{text} + "\" is not HOST:PORT"};
+    return parsed->for_local_caller();
+}
+
+Settings with_socket(std::vector<http::Address> addresses, const std::filesystem::path& slurm_conf,
+                     std::optional<Seconds> max_hold) {
+    SlurmConf slurm{slurm_conf};
+    Daemons daemons{.addresses = std::move(addresses), .munge_socket = slurm.munge_socket()};
+    return {.daemons = std::move(daemons), .slurm = std::move(slurm), .max_hold = max_hold};
+}
+
+} // namespace
+
+Settings find_settings(std::string_view config, std::string_view daemons) {
+    std::vector<http::Address> addresses;
+    if (!daemons.empty()) {
+        for (const auto text : split(daemons, ',')) addresses.push_back(address(text, "daemons= in plugstack.conf"));
+        return with_socket(addresses, {}, std::nullopt);
+    }
+
+    const auto file = config::locate(config, "precool.toml");
+    toml::table root;
+    try {
+        root = toml::parse_file(file.string());
+    } catch (const toml::parse_error& error) {
+        throw std::runtime_error{file.string() + ":" + std::to_string(error.source().begin.line) + ": " +
+                                 std::string{error.description()} + "; precool check says more"};
+    }
+    if (const auto* listed = root["daemons"].as_array())
+        for (const auto& item : *listed) addresses.push_back(address(item.value_or(""), file.string() + ": daemons"));
+    if (addresses.empty())
+        addresses.push_back(
+            address(root["daemons"].value_or(root["listen"].value_or("127.0.0.1:6830")), file.string()));
+    const auto slurm_conf = root["slurm_conf"].value<std::string>();
+    return with_socket(addresses, slurm_conf ? file.parent_path() / *slurm_conf : "",
+                       Seconds{root["max_hold_s"].value_or(120.0)});
+}
+
+} // namespace precool::client

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "client/call.hpp"
+#include "client/slurm_conf.hpp"
+
+namespace precool::client {
+
+/// The little that a hook needs. It reads no other key, so a mistake elsewhere in precool.toml does not stop it.
+struct Settings {
+    Daemons daemons;
+    SlurmConf slurm;
+    std::optional<Seconds> max_hold; ///< unknown where no file was read
+};
+
+/// From `daemons` (HOST:PORT[,...]) if that is not empty, else from the configuration file. Throws std::runtime_error.
+Settings find_settings(std::string_view config, std::string_view daemons);
+
+} // namespace precool::client

@@ -1,0 +1,113 @@
+#include "client/slurm_conf.hpp"
+
+#include "core/owned.hpp"
+#include "core/text.hpp"
+
+#include <glob.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <utility>
+
+namespace precool::client {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int deepest_include = 8;
+
+fs::path usual_place() {
+    if (const char* variable = secure_getenv("SLURM_CONF")) return variable;
+    std::error_code absent;
+    for (const char* path :
+         {PRECOOL_SLURM_PREFIX "/etc/slurm.conf", "/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf"})
+        if (fs::exists(path, absent)) return path;
+    return "/etc/slurm/slurm.conf";
+}
+
+/// Takes the next word, or quoted text, off the front.
+std::string_view next_value(std::string_view& rest) {
+    rest = trim(rest);
+    const bool quoted = rest.starts_with('"');
+    if (quoted) rest.remove_prefix(1);
+    const std::string_view value = rest.substr(0, rest.find_first_of(quoted ? "\"" : " \t"));
+    rest.remove_prefix(std::min(rest.size(), value.size() + 1));
+    return value;
+}
+
+} // namespace
+
+SlurmConf::SlurmConf(const fs::path& file) : file_{file.empty() ? usual_place() : file} { read(file_, 0); }
+
+void SlurmConf::read(const fs::path& file, int depth) {
+    std::ifstream stream{file};
+    if (!stream)
+        throw std::runtime_error{"cannot read " + file.string() + ": " + std::strerror(errno) +
+                                 "; set slurm_conf in precool.toml"};
+    std::string joined;
+    for (std::string part; std::getline(stream, part);) {
+        joined += trim(std::string_view{part}.substr(0, part.find('#')));
+        if (joined.ends_with('\\')) {
+            joined.pop_back();
+            continue;
+        }
+        const std::string line = std::exchange(joined, {});
+        std::string_view rest = line;
+        if (lower(next_value(rest)) == "include" && depth < deepest_include) {
+            std::string pattern{next_value(rest)};
+            if (const auto at = pattern.find("%c"); at != std::string::npos)
+                pattern.replace(at, 2, lower(get("clustername")));
+            glob_t found{};
+            const Owned<glob_t, globfree> owner{&found};
+            glob((file_.parent_path() / pattern).c_str(), 0, nullptr, &found);
+            for (std::size_t i = 0; i < found.gl_pathc; ++i) read(found.gl_pathv[i], depth + 1);
+            continue;
+        }
+        rest = line;
+        for (auto equals = rest.find('='); equals != std::string_view::npos; equals = rest.find('=')) {
+            std::string key = lower(trim(rest.substr(0, equals)));
+            if (key == "nodename" || key == "partitionname" || key == "downnodes" || key == "nodeset") break;
+            rest.remove_prefix(equals + 1);
+            values_.emplace(std::move(key), next_value(rest));
+        }
+    }
+}
+
+std::vector<std::string> SlurmConf::all(const std::string& key) const {
+    std::vector<std::string> values;
+    for (auto [entry, end] = values_.equal_range(key); entry != end; ++entry) values.push_back(entry->second);
+    return values;
+}
+
+std::string SlurmConf::get(const std::string& key, const std::string& fallback) const {
+    const auto values = all(key);
+    return values.empty() ? fallback : values.back();
+}
+
+bool SlurmConf::lists(const std::string& key, std::string_view word) const {
+    const std::string value = lower(get(key));
+    return std::ranges::count(split(value, ','), lower(word)) > 0;
+}
+
+std::string SlurmConf::munge_socket() const {
+    const std::string info = get("authinfo");
+    for (const auto option : split(info, ','))
+        if (option.starts_with("socket=")) return std::string{option.substr(7)};
+    return info.find('=') == std::string::npos && info.starts_with('/') ? info : ""; // the old form is the bare path
+}
+
+std::optional<Seconds> SlurmConf::prolog_may_take(bool on_node) const {
+    const auto seconds = [&](const std::string& key) { return parse_number(get(key)); };
+    std::optional<double> most = seconds("prologtimeout") ? seconds("prologtimeout") : seconds("prologepilogtimeout");
+    if (on_node) {
+        // Past this, srun gives up its launch, and slurmctld takes a batch job for lost if its node registers.
+        const double launch =
+            seconds("batchstarttimeout").value_or(10) + std::min(10.0, seconds("messagetimeout").value_or(10));
+        most = std::min(most.value_or(launch), launch);
+    }
+    return most ? std::optional{Seconds{*most}} : std::nullopt;
+}
+
+} // namespace precool::client
