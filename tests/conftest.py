@@ -24,6 +24,15 @@ def shared_data():
     return data
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The tests of one file, on one kind of cluster, share their fixtures and so their worker."""
+    for item in items:
+        kind = getattr(item, "callspec", None) and item.callspec.params.get("hosts")
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.stem}-{kind or 'local'}"))
+
+
 def pytest_unconfigure(config):
     reporter = config.pluginmanager.get_plugin("terminalreporter")
     if reporter and not hasattr(config, "workerinput"):

@@ -1,0 +1,50 @@
+"""The slurmctld hooks alone, the plugin alone, and both."""
+
+import pytest
+from cluster import Layout
+from slurm_support import NO_STANDBY, PATIENT_RACKS, close_valves, empty, events, release_of, started_request
+from waiting import wait_for
+
+INSTALLS = {"slurmctld hooks": {"plugin": False}, "plugin": {"slurmctld_hooks": False}, "both": {}}
+
+
+@pytest.fixture(scope="module", params=INSTALLS)
+def lab(start_cluster, request):
+    layout = Layout(racks=1, nodes_per_rack=4, precool=NO_STANDBY, controller_racks=PATIENT_RACKS)
+    vars(layout).update(INSTALLS[request.param])
+    return start_cluster(layout)
+
+
+@pytest.fixture
+def cluster(lab):
+    yield lab
+    empty(lab)
+
+
+@pytest.mark.parametrize("command", ["sbatch", "srun", "salloc"])
+def test_the_job_is_held_once_and_its_heat_meets_an_open_valve(cluster, command):
+    close_valves(cluster, speed=5)
+    heat = [cluster.heat, "3600", "600"]
+    launch = {"sbatch": ["-o/dev/null", "--wrap", " ".join(["srun", *heat])], "srun": heat, "salloc": ["srun", *heat]}
+    with cluster.popen(command, "-N4", "--gres=gpu:8", *launch[command]):
+        try:
+            hot = wait_for(lambda: [row for row in cluster.trace("r1") if row[1] > 2400], "the job's heat")
+            job = cluster.run("squeue", "-h", "-o%A").stdout.strip()
+            assert hot[0][2] > 1.5 * cluster.trace("r1")[0][2]
+            assert started_request(cluster, "r1", job)["rack_w"] == 16800
+            assert len(events(cluster, job, "held")) == 1
+            assert release_of(cluster, job)["kind"] == "precooled"
+        finally:
+            cluster.cancel_all()
+
+
+def test_the_hint_arrives_through_either_hook(cluster):
+    if not cluster.layout.plugin:
+        assert "unrecognized" in cluster.run("sbatch", "--precool-watts=1", "--wrap=true", check=False).stderr
+        return
+    job = cluster.sbatch("-w r1n1 --gres=gpu:1 --precool-watts=1400")
+    wait_for(lambda: started_request(cluster, "r1", job)["nodes"] == {"r1n1": 1400}, "the hinted watts")
+
+
+def test_check_accepts_each_way_of_installing(cluster):
+    assert "All is well" in cluster.precool("check").stdout
