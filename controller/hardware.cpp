@@ -96,7 +96,7 @@ void RackPoints::leave(const cooling::Output& output) const {
     const auto hundredths = [](double value) { return std::round(100 * value) / 100; };
     if (opening_) opening_->write(hundredths(100 * output.opening), reason);
     if (flow_) flow_->write(hundredths(output.flow.value), reason);
-    if (advice_) advice_->write(hundredths(output.advised.value), reason);
+    if (advice_) advice_->write(hundredths(output.flow.value), reason);
 }
 
 Hardware::Hardware(const config::Table& root, const cooling::Settings& settings, const drivers::Options& options)
@@ -128,7 +128,7 @@ void leave_safe_despite_errors(const config::Table& root) noexcept {
                 if (controller) return own.leave(controller->rack(index).safe_output());
                 if (rack.has("safe_flow_lpm") || root.has("loop")) return;
                 const LitresPerMinute full{rack.number("max_flow_lpm", {0.01, 1e7})};
-                own.leave({.opening = 1, .flow = full, .advised = full, .reason = cooling::Reason::safe});
+                own.leave({.opening = 1, .flow = full, .reason = cooling::Reason::safe});
             });
             ++index;
         }

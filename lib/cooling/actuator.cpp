@@ -35,7 +35,7 @@ void Actuator::advance(Seconds step) {
     const double next = towards(position_, command_, most);
     const double lowest = towards(lowest_, command_, most);
     const double moved = std::max(std::abs(next - position_), std::abs(lowest - lowest_));
-    // Travel is forgotten at a rate that clears a burst of any size one dead time after it ends.
+    // The real actuator makes up what it owes at its own speed, and after a long move within one delay.
     const Seconds delay = settings_.dead_time + polling_delay;
     travel_seen_ = std::clamp(travel_seen_ + moved - (moved > 0 ? 0 : step / std::max(delay, settings_.stroke)), 0.0,
                               std::min(1.0, delay / settings_.stroke));
@@ -52,13 +52,18 @@ void Actuator::seen_at(double opening) {
 }
 
 void Actuator::steer(LitresPerMinute flow, Seconds step) {
-    const LitresPerMinute commanded = flow_at(command_);
-    const bool at_end = flow >= flow_at(1);
-    if (!at_end && std::abs((flow - commanded).value) <= settings_.dead_band * commanded.value) return;
+    if (within_dead_band(flow_at(command_), flow)) return;
     double opening = opening_for(flow);
     if (settings_.closing > settings_.stroke)
         opening = std::max(opening, std::min(command_, position_) - step / settings_.closing);
     command(opening);
+}
+
+bool Actuator::within_dead_band(LitresPerMinute from, LitresPerMinute to) const {
+    // The last of the way to full flow is always worth going.
+    const LitresPerMinute full = max_flow_ * trim_;
+    if (to >= full) return from >= full;
+    return std::abs((to - from).value) <= settings_.dead_band * from.value;
 }
 
 void Actuator::command(double opening) { command_ = std::clamp(opening, 0.0, 1.0); }

@@ -29,6 +29,8 @@ class Actuator {
     double opening_for(LitresPerMinute flow) const;
     /// The flow after opening at full speed for a time, or closing for a negative one.
     LitresPerMinute reachable(LitresPerMinute from, Seconds time) const;
+    /// Whether going from one flow to another is too small a move to make.
+    bool within_dead_band(LitresPerMinute from, LitresPerMinute to) const;
     /// How far the real actuator may trail `position()`.
     double slack() const;
 

@@ -40,7 +40,7 @@ Alarms::Alarms(const RackSettings& rack, bool in_charge)
     : setpoint_{rack.setpoint}, limit_{rack.limit}, max_flow_{rack.max_flow}, low_flow_{rack.low_flow},
       stuck_after_{rack.stuck_after}, actuator_{rack.actuator}, in_charge_{in_charge} {}
 
-void Alarms::check(const Readings& readings, const Actuator& actuator, Celsius expected_outlet, Instant now) {
+void Alarms::check(const Readings& readings, const Actuator& actuator, const Exchanger& exchanger, Instant now) {
     readings_ = readings;
     for (const Sensor sensor : all_sensors) {
         Reading& reading = readings_[sensor];
@@ -56,13 +56,13 @@ void Alarms::check(const Readings& readings, const Actuator& actuator, Celsius e
     else if (readings_[Sensor::flow].good())
         seen_opening_ = opening_for_share(actuator_, readings_[Sensor::flow].value / max_flow_.value);
 
-    check_outlet(expected_outlet, now);
+    check_outlet(std::max(actuator.flow(), max_flow_ / 1000), exchanger, now);
     check_flow(actuator, now);
     if (in_charge_) check_travel(actuator, now);
 }
 
 /// A steady rack may read the same for hours, so a sensor is stuck only if it ignores a change that it must feel.
-void Alarms::check_outlet(Celsius expected_outlet, Instant now) {
+void Alarms::check_outlet(LitresPerMinute flow, const Exchanger& exchanger, Instant now) {
     const Reading& outlet = readings_[Sensor::outlet];
     if (!outlet.good()) {
         set(Alarm::over_temperature, false);
@@ -73,12 +73,14 @@ void Alarms::check_outlet(Celsius expected_outlet, Instant now) {
     const Celsius threshold = has(Alarm::over_temperature) ? limit_ - (limit_ - setpoint_) / 4 : limit_;
     set(Alarm::over_temperature, Celsius{outlet.value} > threshold);
 
+    const Watts power{readings_[Sensor::power].good() ? readings_[Sensor::power].value : 0};
     if (!frozen_ || frozen_->outlet != outlet.value) {
-        frozen_ = Frozen{.outlet = outlet.value, .expected = expected_outlet, .since = now};
+        frozen_ = Frozen{.outlet = outlet.value, .flow = flow, .power = power, .since = now};
         set(Alarm::outlet_stuck, false);
     }
     constexpr double must_be_felt_k = 1.5;
-    const bool ignored = std::abs((expected_outlet - frozen_->expected).value) > must_be_felt_k;
+    const Watts heat = exchanger.load_for(frozen_->flow, Celsius{outlet.value}) + power - frozen_->power;
+    const bool ignored = std::abs(exchanger.outlet(heat, flow).value - outlet.value) > must_be_felt_k && heat.value > 0;
     if (outlet_unmoved_.update(ignored && in_charge_ && stuck_after_ > Seconds{0}, stuck_after_, now))
         set(Alarm::outlet_stuck, true);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cooling/actuator.hpp"
+#include "cooling/exchanger.hpp"
 
 #include <array>
 #include <bitset>
@@ -53,8 +54,7 @@ class Alarms {
     /// `in_charge` is false where the hardware does not follow our commands, so that it cannot be blamed for that.
     Alarms(const RackSettings& rack, bool in_charge);
 
-    /// `expected_outlet` is where the outlet should settle at the present flow and known load.
-    void check(const Readings& readings, const Actuator& actuator, Celsius expected_outlet, Instant now);
+    void check(const Readings& readings, const Actuator& actuator, const Exchanger& exchanger, Instant now);
     void set(Alarm alarm, bool raised) { raised_.set(static_cast<std::size_t>(alarm), raised); }
 
     bool has(Alarm alarm) const { return raised_.test(static_cast<std::size_t>(alarm)); }
@@ -75,7 +75,7 @@ class Alarms {
         bool update(bool condition, Seconds time, Instant now);
     };
 
-    void check_outlet(Celsius expected_outlet, Instant now);
+    void check_outlet(LitresPerMinute flow, const Exchanger& exchanger, Instant now);
     void check_travel(const Actuator& actuator, Instant now);
     void check_flow(const Actuator& actuator, Instant now);
 
@@ -93,7 +93,8 @@ class Alarms {
 
     struct Frozen {
         double outlet;
-        Celsius expected;
+        LitresPerMinute flow;
+        Watts power;
         Instant since;
     };
     std::optional<Frozen> frozen_;

@@ -128,7 +128,7 @@ Answer Controller::request(Address address, Request request, Instant now) {
         answer.fits = answer.fits && total <= loop.settings.capacity.value_or(total) &&
                       (!rack.responds() || flows.back() >= rack.holding_flow(step_load) * 0.98);
     }
-    if (!answer.fits && !standby && load > rack.capacity(rack.available_flow())) {
+    if (!standby && rack.responds() && load > rack.capacity(rack.available_flow())) {
         answer.target_flow = rack.settings().max_flow;
         if (step_load >= load) answer.ready_in = time_to_arrive(rack.step_to(step_load), flows);
     }
@@ -143,9 +143,7 @@ void Controller::withdraw(Address address, std::string_view id, Instant now) {
 FlowPlan Controller::plan_for(std::size_t rack, LitresPerMinute target, Instant turn) const {
     const Rack& own = racks_[rack];
     if (!own.responds()) return {own.sure_flow()};
-    // The dead band leaves the actuator this far short for good.
-    if (own.sure_flow() * (1 + own.settings().actuator.dead_band) >= std::min(target, own.actuator().flow_at(1)))
-        return {own.sure_flow()};
+    if (own.actuator().within_dead_band(own.sure_flow(), target)) return {own.sure_flow()};
     if (!loop_of_[rack]) return plan_opening(own.actuator(), own.sure_flow(), target);
 
     const Loop& loop = loops_[*loop_of_[rack]];
@@ -214,13 +212,14 @@ bool Controller::carries(const Loop& loop, Celsius supply) const {
 LoopStatus Controller::loop_status(std::size_t loop) const {
     const LoopSettings& settings = loops_[loop].settings;
     LoopStatus status{.name = settings.name};
-    Celsius too_warm;
+    Celsius too_warm{100};
     for (const std::size_t index : settings.racks) {
         const Rack& rack = racks_[index];
         status.capacity += rack.capacity(rack.available_flow());
         status.load += rack.load();
         status.target_flow += rack.granted();
-        too_warm = std::max(too_warm, rack.settings().limit);
+        // At its set point a rack would take all the flow that it can get, at any load.
+        too_warm = std::min(too_warm, rack.settings().setpoint - Celsius{1});
     }
     status.capacity = settings.capacity.value_or(status.capacity);
     status.spare = std::max(Watts{}, status.capacity - status.load);

@@ -12,8 +12,8 @@ class HandOver {
   public:
     explicit HandOver(const RackSettings& rack);
 
-    /// `running` is the load that is measured or said to have started.
-    void observe(Watts running, const OutletLoop& loop, Seconds step);
+    /// `running` is the load that is measured or said to have started. Returns true at the moment of hand-over.
+    bool observe(Watts running, const OutletLoop& loop, Seconds step);
     /// Whether a load is more than the loop can absorb by itself.
     bool is_step(Watts load) const { return load > carried_ * 1.1; }
 
@@ -21,6 +21,7 @@ class HandOver {
     struct Arrival {
         Watts load;
         Seconds age{0};
+        Seconds level_for{0};
     };
 
     Seconds earliest_;

@@ -47,6 +47,8 @@ void OutletLoop::observe(const Exchanger& exchanger, Celsius outlet, LitresPerMi
     heat_ = std::max(heat_, Watts{});
 }
 
+void OutletLoop::take_over(LitresPerMinute flow) { integral_ = std::max(integral_, log_of(flow)); }
+
 LitresPerMinute OutletLoop::demand(const Exchanger& exchanger, const Gains& gains) const {
     double error = (level_ - setpoint_).value;
     // As the outlet nears the supply temperature, each kelvin stands for ever more surplus flow.

@@ -25,6 +25,8 @@ class OutletLoop {
     /// Starts from a steady state.
     void reset(const Exchanger& exchanger, Celsius outlet, LitresPerMinute flow);
     void observe(const Exchanger& exchanger, Celsius outlet, LitresPerMinute flow, const Gains& gains, Seconds step);
+    /// Carries on from a flow that something else has set.
+    void take_over(LitresPerMinute flow);
     LitresPerMinute demand(const Exchanger& exchanger, const Gains& gains) const;
 
     Celsius filtered() const { return level_; }

@@ -46,9 +46,8 @@ void Rack::sense(const Readings& readings, Seconds step, Instant now) {
     actuator_.advance(step);
     starting_ = starting_ && now < started_at_ + start_up;
     const bool was_stuck = alarms_.has(Alarm::valve_stuck);
-    const Watts known_load =
-        std::max({settings_.idle, measured_load(), alarms_.wants_probe(now) ? loop_.heat() : Watts{}});
-    alarms_.check(readings, actuator_, exchanger_.outlet(known_load, actuator_.flow()), now);
+
+    alarms_.check(readings, actuator_, exchanger_, now);
     follow_supply();
     follow_actuator(was_stuck, step);
 
@@ -63,7 +62,7 @@ void Rack::sense(const Readings& readings, Seconds step, Instant now) {
         if (outlet > settings_.limit) over_limit_ += step;
         if (!loop_running_) loop_.reset(exchanger_, outlet, flow);
         loop_.observe(exchanger_, outlet, flow, tuning().gains, step);
-        hand_over_.observe(running_load(), loop_, step);
+        if (hand_over_.observe(running_load(), loop_, step)) loop_.take_over(flow);
         if (alarms_.readings()[Sensor::power].good() && !alarms_.in_doubt() && mode_ == Mode::control)
             wear_.observe_load(curve_.at(exchanger_.supply), curve_.design_load(), measured_load(), loop_.filtered(),
                                flow, step);
@@ -131,7 +130,7 @@ void Rack::plan(Seconds queueing, Seconds horizon, bool scheduler_silent, Instan
     // A started job keeps its floor through a pause, for it comes back without warning.
     const Watts protected_load = std::max(outlook_.running, recent_power_);
     if (protected_load > settings_.idle * 1.02) demand_[Need::protect] = holding_flow(protected_load);
-    if (loop_running_)
+    if (loop_running_ && mode_ != Mode::advise)
         demand_[Need::loop] = std::max(loop_.demand(exchanger_, tuning().gains), holding_flow(loop_.heat()) * 0.9);
     if (test_ && test_->state() == StepTest::State::running) demand_[Need::loop] = test_->flow(now);
 
@@ -180,26 +179,21 @@ void Rack::drive(LitresPerMinute next, Seconds step) {
         actuator_.command(output_.opening);
         return;
     }
-    const bool fail_safe = why == Reason::starting || why == Reason::safe;
-    LitresPerMinute advised = std::max({demand_[Need::least], demand_[Need::rescue], demand_[Need::protect],
-                                        demand_[Need::precool], demand_[Need::standby]});
-    advised = std::min(advised, next);
-    if (fail_safe) {
+    if (why == Reason::starting || why == Reason::safe) {
         // The safe outputs fit the loop together, so they need not queue.
-        advised = std::max(advised, safe_flow());
+
         actuator_.command(std::max(safe_output().opening, actuator_.opening_for(next)));
-    } else if (mode_ == Mode::advise) {
-        actuator_.command(actuator_.opening_for(advised));
+
     } else if (next >= settings_.max_flow * 0.999 && why == Reason::too_hot) {
         actuator_.command(1);
-    } else if (next < granted_ * (1 - 1e-9) && granted_ > actuator_.flow() * (1 + settings_.actuator.dead_band)) {
+    } else if (next < granted_ * (1 - 1e-9)) {
         // Small steps in a queue would each be lost in the dead band.
         actuator_.command(actuator_.opening_for(next));
     } else {
         actuator_.steer(next, step);
     }
     const LitresPerMinute flow = std::min(actuator_.flow_at(actuator_.commanded()), settings_.max_flow);
-    output_ = {.opening = actuator_.commanded(), .flow = flow, .advised = advised, .reason = why};
+    output_ = {.opening = actuator_.commanded(), .flow = flow, .reason = why};
 }
 
 Output Rack::safe_output() const {
@@ -210,7 +204,7 @@ Output Rack::safe_output() const {
         output.opening = *settings_.leak_opening;
         output.flow = settings_.max_flow * flow_share(settings_.actuator, output.opening);
     }
-    output.advised = output.flow;
+
     return output;
 }
 
@@ -278,7 +272,9 @@ LitresPerMinute Rack::holding_flow(Watts load, Celsius supply) const {
 
 Step Rack::step_to(Watts load) const {
     // Where another loop moves the valve, the heat cannot be told from our own flow.
-    const Watts heat = mode_ == Mode::control && loop_running_ ? loop_.heat() : settings_.idle;
+    Watts heat = mode_ == Mode::control && loop_running_ ? loop_.heat() : settings_.idle;
+    // If the valve is as far shut as it may be after a start, it is also less heat that makes this outlet.
+    if (sure_flow() < actuator_.flow()) heat = std::min(heat, exchanger_.load_for(sure_flow(), loop_.filtered()));
     return {
         .exchanger = exchanger_,
         .heat_lag = settings_.response.heat_lag,

@@ -15,9 +15,8 @@ std::string_view name_of(Reason reason);
 
 /// What to write to the hardware.
 struct Output {
-    double opening{};        ///< For a valve, a pump or fans: 0 to 1.
-    LitresPerMinute flow;    ///< The same, for a device that takes a flow set point.
-    LitresPerMinute advised; ///< The minimum to ask of a device that runs its own temperature loop.
+    double opening{};     ///< For a valve, a pump or fans: 0 to 1.
+    LitresPerMinute flow; ///< The same as a flow set point or, in advise mode, as the minimum to ask for.
     Reason reason{Reason::starting};
 };
 

@@ -20,6 +20,11 @@ LitresPerMinute budget(std::span<const Claim> claims, const LoopSettings& loop) 
 
 LitresPerMinute shortfall(LitresPerMinute wanted, LitresPerMinute has) { return std::max(wanted, has) - has; }
 
+/// A rack that is as near as its dead band lets it come would take its share of the ramp for ever, and never use it.
+bool is_rising(const Claim& claim) {
+    return claim.granted > claim.flow && !claim.actuator->within_dead_band(claim.flow, claim.granted);
+}
+
 } // namespace
 
 LitresPerMinute Demand::wanted() const { return std::ranges::max(flows); }
@@ -48,8 +53,9 @@ bool share_ramp(std::span<Claim> claims, const LoopSettings& loop, Seconds step)
     for (Claim& claim : claims) {
         claim.next = claim.granted;
         present += claim.flow;
+        const bool under_way = claim.actuator->commanded() > claim.actuator->position();
+        if (!is_rising(claim) && !under_way) continue;
         const LitresPerMinute gap = shortfall(claim.granted, claim.flow);
-        if (gap.value <= 0) continue;
         rise += gap;
         // An equal-percentage valve gains flow fastest at the end of its way.
         fastest_rise += std::min(gap, claim.granted - claim.actuator->reachable(claim.granted, Seconds{-1}));
@@ -62,7 +68,7 @@ bool share_ramp(std::span<Claim> claims, const LoopSettings& loop, Seconds step)
     for (const Need need : all_needs) {
         for (Claim& claim : claims) {
             const LitresPerMinute wanted = std::min(claim.demand[need], claim.granted);
-            if (wanted <= claim.next || left.value <= 0) continue;
+            if (wanted <= claim.next || left.value <= 0 || !is_rising(claim)) continue;
             const LitresPerMinute possible = std::min(wanted, claim.actuator->reachable(claim.flow, step));
             const LitresPerMinute given = std::min(left, shortfall(possible, claim.next));
             claim.next += given;
@@ -77,9 +83,9 @@ FlowPlan plan_shared_opening(std::vector<Claim> claims, const LoopSettings& loop
     constexpr Seconds second{1};
     share_flow(claims, loop);
     const Claim& own = *std::ranges::find(claims, rack, &Claim::rack);
-    const LitresPerMinute goal = std::min(own.granted, own.actuator->flow_at(1)) * 0.99;
+
     FlowPlan plan{own.flow};
-    while (own.flow < goal && plan.size() < longest_plan_s) {
+    while (is_rising(own) && plan.size() < longest_plan_s) {
         if (!share_ramp(claims, loop, second)) {
             const FlowPlan rest = plan_opening(*own.actuator, own.flow, own.granted);
             plan.insert(plan.end(), rest.begin() + 1, rest.end());

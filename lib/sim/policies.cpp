@@ -46,7 +46,7 @@ double ultimate_gain(const Scenario& scenario, std::size_t index, Seconds reset)
 std::vector<PiGains> tune_pi(const Scenario& scenario) {
     std::vector<PiGains> best;
     std::pair<double, Celsius> best_score;
-    for (const double reset_s : {8, 12, 18, 27, 40, 60, 90, 135}) {
+    for (const double reset_s : {8, 12, 18, 27, 40, 60, 90, 135, 200}) {
         Driver driver{.hears_scheduler = false};
         for (std::size_t rack = 0; rack < scenario.plants.size(); ++rack)
             driver.pi.push_back({ultimate_gain(scenario, rack, Seconds{reset_s}) / 2, Seconds{reset_s}});

@@ -44,7 +44,7 @@ double Testbed::opening(std::size_t rack, Seconds step) {
     const double own = outlet.good() ? rival.pi->opening(Celsius{outlet.value}, step) : 1;
     if (controller_.mode() != Mode::advise) return own;
     const PlantSettings& plant = plants_[rack].settings();
-    return std::max(own, cooling::opening_for_share(plant.actuator, output.advised / plant.max_flow));
+    return std::max(own, cooling::opening_for_share(plant.actuator, output.flow / plant.max_flow));
 }
 
 void Testbed::advance(Seconds step, int substeps) {
