@@ -38,6 +38,7 @@ if with_slurm
   subdir('plugin')
   subdir('prolog')
 endif
+subdir('bench')
 
 if get_option('tests').allowed()
   subdir('tests/unit')

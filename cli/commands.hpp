@@ -21,5 +21,7 @@ Command backtest_command();
 Command history_command(const std::string& config);
 Command points_command(const std::string& config);
 Command run_precooled_command(const std::string& config, std::span<char*> argv);
+Command calibrate_command(const std::string& config);
+Command simulate_command();
 
 } // namespace precool::cli

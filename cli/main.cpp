@@ -26,5 +26,7 @@ int main(int argc, char** argv) {
     // The rack side.
     commands.push_back(cli::points_command(config));
     commands.push_back(cli::run_precooled_command(config, {argv, argv + argc}));
+    commands.push_back(cli::calibrate_command(config));
+    commands.push_back(cli::simulate_command());
     return run_command(program, argc, argv);
 }

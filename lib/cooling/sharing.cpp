@@ -36,7 +36,7 @@ void share_flow(std::span<Claim> claims, const LoopSettings& loop) {
     for (const Need need : all_needs) {
         LitresPerMinute asked;
         for (const Claim& claim : claims) asked += shortfall(claim.demand[need], claim.granted);
-        const double share = need < Need::precool && asked > left ? left / asked : 1;
+        const double share = need != Need::precool && asked > left ? left / asked : 1;
         for (Claim& claim : claims) {
             const LitresPerMinute given = std::min(left, shortfall(claim.demand[need], claim.granted) * share);
             claim.granted += given;

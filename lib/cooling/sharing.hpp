@@ -40,8 +40,8 @@ struct Claim {
     LitresPerMinute next;    ///< Where it may go within this step.
 };
 
-/// Puts the claims in order of start and sets `granted`. Running racks share a shortage in proportion;
-/// pre-cools get what is left, earliest start first.
+/// Puts the claims in order of start and sets `granted`. Each need gets what the more pressing ones leave.
+/// Pre-cools are served earliest start first, and other needs share a shortage in proportion.
 void share_flow(std::span<Claim> claims, const LoopSettings& loop);
 
 /// Sets `next` so that the loop's flow stays within its budget and rises no faster than its ramp limit.

@@ -81,6 +81,16 @@ void tune_standing_flow(Contender& contender) {
     holds_with(enough);
 }
 
+/// A held job heats its rack for less of the run, which would flatter precool's water. So rivals get the same starts.
+void match_starts(Scenario& scenario) {
+    if (std::ranges::none_of(scenario.jobs, &Job::hold)) return;
+    const std::vector<Seconds> holds = run(scenario, {}).holds;
+    for (std::size_t job = 0; job < holds.size(); ++job) {
+        scenario.jobs[job].start += holds[job];
+        scenario.jobs[job].hold = false;
+    }
+}
+
 } // namespace
 
 std::string_view name_of(Policy policy) { return policy_names[static_cast<std::size_t>(policy)]; }
@@ -94,7 +104,8 @@ std::optional<Policy> policy_named(std::string_view name) {
 Contender prepare(const Scenario& scenario, Policy policy) {
     Contender contender{.scenario = scenario, .driver = {.hears_scheduler = policy == Policy::precool}};
     if (policy == Policy::precool) return contender;
-    contender.scenario.settings.mode = cooling::Mode::control;
+    match_starts(contender.scenario);
+ contender.scenario.settings.mode = cooling::Mode::control;
     for (cooling::RackSettings& rack : contender.scenario.settings.racks) rack.standing_flow = {};
 
     if (policy == Policy::reactive) contender.driver.pi.resize(scenario.plants.size());

@@ -80,13 +80,13 @@ Outcome run(const Scenario& scenario, const Driver& driver, Record record) {
     for (std::size_t rack = 0; rack < driver.pi.size(); ++rack) testbed.use_pi(rack, driver.pi[rack]);
     for (std::size_t rack = 0; rack < driver.fixed_flow.size(); ++rack)
         testbed.use_fixed_flow(rack, driver.fixed_flow[rack]);
-    if (scenario.calibrate && driver.pi.empty() && driver.fixed_flow.empty()) testbed.calibrate();
+    Outcome outcome;
+ if (scenario.calibrate && driver.pi.empty() && driver.fixed_flow.empty()) outcome.calibrated = testbed.calibrate();
 
     std::vector<JobRun> jobs;
     jobs.reserve(scenario.jobs.size());
     for (const Job& job : scenario.jobs) jobs.emplace_back(job, jobs.size(), controller);
 
-    Outcome outcome;
     const auto count_wear = [&](double sign) {
         for (std::size_t rack = 0; rack < racks; ++rack) {
             outcome.litres += sign * testbed.plant(rack).litres();
@@ -117,7 +117,7 @@ Outcome run(const Scenario& scenario, const Driver& driver, Record record) {
         testbed.advance(step, scenario.substeps);
     }
     count_wear(1);
-    for (const JobRun& job : jobs) outcome.held += job.held(scenario.duration);
+    for (const JobRun& job : jobs) outcome.held += outcome.holds.emplace_back(job.held(scenario.duration));
     return outcome;
 }
 

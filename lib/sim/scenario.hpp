@@ -52,7 +52,9 @@ struct Outcome {
     double kelvin_seconds_over{};
     double litres{};
     double strokes{};
-    Seconds held{0};
+    std::size_t calibrated{}; ///< Racks whose step test succeeded.
+ Seconds held{0};
+ std::vector<Seconds> holds; ///< For each job.
     std::vector<std::vector<Sample>> samples; ///< For each rack and second, if asked for.
 };
 

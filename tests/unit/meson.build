@@ -15,5 +15,7 @@ unit_test = declare_dependency(dependencies: [catch2, catch2_main], include_dire
 unit_test_options = ['optimization=0']
 
 subdir('adapters')
+subdir('cooling')
+subdir('sim')
 subdir('drivers')
 subdir('learning')

@@ -1,0 +1,107 @@
+#include "adapters/config/locate.hpp"
+#include "adapters/http/client.hpp"
+#include "adapters/http/json.hpp"
+#include "adapters/http/token.hpp"
+#include "adapters/process/service.hpp"
+#include "commands.hpp"
+#include "core/text.hpp"
+#include "service_config.hpp"
+
+#include <fmt/format.h>
+
+namespace precool::cli {
+namespace {
+
+using http::Json;
+
+struct Arguments {
+    std::string rack;
+    bool show = false;
+    bool json = false;
+};
+
+/// The running controller does the test, since it alone may write to the valve and it knows when to stop.
+class Calibration {
+  public:
+    Calibration(const config::Table& root, const std::string& rack) {
+        if (!is_plain_name(rack)) throw std::runtime_error{fmt::format("\"{}\" is not a rack's name", rack)};
+        if (!root.has("admin_token_file"))
+            root.fail("admin_token_file", "is missing, and calibration needs a token of its own; set it and restart the controller");
+        token_ = http::read_tokens(root, "admin_token_file").front();
+        url_ = fmt::format("http://{}/v1/racks/{}/calibration", controller::read_listen(root).for_local_caller().text(), rack);
+    }
+
+    Json call(const std::string& method) {
+        const http::Reply reply = client_.fetch({.method = method, .url = url_, .token = token_, .timeout = Seconds{15}});
+        if (!reply.ok())
+            throw std::runtime_error{fmt::format("{}: {}{}", url_, reply.describe(),
+                                                 reply.status == 0 ? "; is precool-controller running?" : "")};
+        return http::parse_json(reply.body);
+    }
+
+  private:
+    http::Client client_;
+    std::string url_;
+    std::string token_;
+};
+
+void print(const std::string& rack, const Json& result) {
+    const auto figure = [&](const char* key) { return result.at(key).get<double>(); };
+    fmt::print("{}: {}\n", rack, result.at("calibrated") == true ? "calibrated" : "not calibrated; using defaults");
+    fmt::print("  response   {:.0f} s dead time, {:.0f} s lag\n", figure("dead_time_s"), figure("lag_s"));
+    fmt::print("  lead time  {:.0f} s\n", figure("lead_s"));
+    fmt::print("  loop       {:.0f} % of flow per K, reset {:.0f} s\n", figure("gain_pct_per_c"), figure("reset_s"));
+    std::vector<std::string> points;
+    for (const Json& point : result.at("proposed_curve"))
+        points.push_back(fmt::format("{{ supply_c = {:g}, lpm_per_kw = {:g} }}", point.at("supply_c").get<double>(),
+                                     point.at("lpm_per_kw").get<double>()));
+    if (points.empty())
+        fmt::print("No curve to propose yet: that takes a power_w point and 20 minutes of steady load.\n");
+    else
+        fmt::print("Steady running suggests, for controller.toml:\n  curve = [{}]\n", fmt::join(points, ", "));
+}
+
+Json run_test(Calibration& calibration, const std::string& rack) {
+    Json result = calibration.call("POST");
+    double announced = 0;
+    while (result.at("state") == "running") {
+        const auto remaining = result.at("remaining_s").get<double>();
+        if (announced == 0 || announced - remaining >= 60) {
+            fmt::print(stderr, "{}: stepping the flow, {:.0f} s to go (Ctrl-C stops the test)\n", rack, remaining);
+            announced = std::max(remaining, 1.0);
+        }
+        const bool interrupted = service::wait_until(service::now() + Seconds{0.5}) != service::Signal::none;
+        result = calibration.call(interrupted ? "DELETE" : "GET");
+    }
+    if (result.at("state") != "done")
+        throw std::runtime_error{fmt::format("{} keeps its settings, for the test did not finish: {}", rack,
+                                             result.at("state") == "idle" ? "the controller restarted" : result.value("reason", ""))};
+    return result;
+}
+
+int calibrate(const Arguments& arguments, const std::string& config_file) {
+    service::begin();
+    Calibration calibration{config::Table::load(config::locate(config_file, "controller.toml")), arguments.rack};
+    const Json result = arguments.show ? calibration.call("GET") : run_test(calibration, arguments.rack);
+    if (arguments.json)
+        fmt::print("{}\n", http::dump_json(result, 2));
+    else
+        print(arguments.rack, result);
+    return 0;
+}
+
+} // namespace
+
+Command calibrate_command(const std::string& config) {
+    const auto arguments = std::make_shared<Arguments>();
+    return {
+        .name = "calibrate",
+        .help = "Steps a live rack's flow and stores its lead time and loop gains (reads controller.toml)",
+        .options = {{.name = "RACK", .help = "The rack's name", .target = &arguments->rack, .required = true},
+                    {.name = "--show", .help = "Only print what is stored, and the proposed curve", .target = &arguments->show},
+                    {.name = "--json", .help = "Print JSON", .target = &arguments->json}},
+        .run = [arguments, &config] { return calibrate(*arguments, config); },
+    };
+}
+
+} // namespace precool::cli

@@ -1,0 +1,135 @@
+#include "simulate.hpp"
+
+#include "commands.hpp"
+#include "core/text.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <fstream>
+
+namespace precool::cli {
+namespace {
+
+using sim::Policy;
+
+struct Arguments {
+    std::string scenario;
+    std::string policy;
+    std::string csv;
+    std::string report;
+};
+
+std::vector<Policy> chosen_policies(const std::string& name) {
+    if (name.empty()) return {sim::all_policies.begin(), sim::all_policies.end()};
+    if (const auto policy = sim::policy_named(lower(name))) return {*policy};
+    std::vector<std::string_view> names;
+    std::ranges::transform(sim::all_policies, std::back_inserter(names), [](Policy policy) { return name_of(policy); });
+    throw std::runtime_error{fmt::format("there is no policy {}; use {}", name, fmt::join(names, ", "))};
+}
+
+/// Of the first rack.
+std::string describe_tuning(const sim::Contender& contender, Policy policy) {
+    const sim::Driver& driver = contender.driver;
+    if (!driver.pi.empty())
+        return fmt::format("{:.2g} %/K, reset {:g} s", 100 * driver.pi[0].travel_per_k, driver.pi[0].reset.count());
+    if (!driver.fixed_flow.empty()) return fmt::format("{:.1f} l/min", driver.fixed_flow[0].value);
+    if (policy == Policy::measured_power)
+        return fmt::format("standing {:.1f} l/min", contender.scenario.settings.racks[0].standing_flow.value);
+    return "";
+}
+
+void write_file(const std::string& path, const std::string& text) {
+    std::ofstream file{path};
+    file << text << std::flush;
+    if (!file) throw std::system_error{errno, std::generic_category(), fmt::format("cannot write {}", path)};
+}
+
+std::string csv_of(const sim::Scenario& scenario, const sim::Outcome& outcome) {
+    std::string text = "time_s,rack,power_w,flow_lpm,outlet_c\n";
+    for (std::size_t second = 0; second < outcome.samples.front().size(); ++second) {
+        for (std::size_t rack = 0; rack < outcome.samples.size(); ++rack) {
+            const sim::Sample& sample = outcome.samples[rack][second];
+            text += fmt::format("{},{},{:.0f},{:.2f},{:.2f}\n", second, scenario.settings.racks[rack].name,
+                                sample.power.value, sample.flow.value, sample.outlet.value);
+        }
+    }
+    return text;
+}
+
+void print_table(const std::vector<std::vector<std::string>>& rows) {
+    std::vector<std::size_t> widths(rows.front().size());
+    for (const auto& row : rows)
+        for (std::size_t column = 0; column < row.size(); ++column)
+            widths[column] = std::max(widths[column], row[column].size());
+    for (const auto& row : rows) {
+        std::string line = fmt::format("{:<{}}", row.front(), widths.front());
+        for (std::size_t column = 1; column + 1 < row.size(); ++column)
+            line += fmt::format("  {:>{}}", row[column], widths[column]);
+        fmt::print("{}\n", trim(line + "  " + row.back()));
+    }
+}
+
+int simulate(const Arguments& arguments) {
+    const std::vector<Policy> policies = chosen_policies(arguments.policy);
+    const sim::Scenario scenario = read_scenario(config::Table::load(arguments.scenario));
+    const auto record = arguments.csv.empty() && arguments.report.empty() ? sim::Record::totals : sim::Record::samples;
+    std::vector<PolicyResult> results;
+    for (const Policy policy : policies) {
+        const sim::Contender contender = sim::prepare(scenario, policy);
+        results.push_back({.policy = policy,
+                           .outcome = sim::run(contender.scenario, contender.driver, record),
+                           .tuning = describe_tuning(contender, policy)});
+    }
+    // Where all run, precool comes last: its water is the others' budget, and its run is the CSV.
+    const sim::Outcome& last = results.back().outcome;
+    const bool compared = results.size() > 1;
+    if (compared) {
+        const Celsius coldest = std::max(Celsius{1}, scenario.plants.front().supply - Celsius{10});
+        for (PolicyResult& result : results)
+            result.warmest_supply = sim::warmest_safe_supply(scenario, result.policy, last.litres, coldest);
+    }
+
+    print_table(tabulate(results, compared));
+    fmt::print("\nSimulated, over {:g} s.{}\n", scenario.duration.count(),
+               compared ? " supply_c is the warmest that stays within the limit on no more litres than precool." : "");
+    if (!arguments.csv.empty()) write_file(arguments.csv, csv_of(scenario, last));
+    if (!arguments.report.empty()) {
+        const std::string title = std::filesystem::path{arguments.scenario}.filename();
+        write_file(arguments.report, html_report(title, scenario, results, compared));
+    }
+    return 0;
+}
+
+} // namespace
+
+std::vector<std::vector<std::string>> tabulate(const std::vector<PolicyResult>& results, bool with_supply) {
+    std::vector<std::vector<std::string>> rows{{"policy", "peak_c", "over_limit_s", "litres", "strokes", "held_s"}};
+    if (with_supply) rows.back().emplace_back("supply_c");
+    rows.back().emplace_back("tuning");
+    for (const PolicyResult& result : results) {
+        const sim::Outcome& outcome = result.outcome;
+        rows.push_back({std::string{name_of(result.policy)}, fmt::format("{:.1f}", outcome.peak.value),
+                        fmt::format("{:.0f}", outcome.over_limit.count()), fmt::format("{:.0f}", outcome.litres),
+                        fmt::format("{:.2f}", outcome.strokes), fmt::format("{:.0f}", outcome.held.count())});
+        if (with_supply)
+            rows.back().push_back(result.warmest_supply ? fmt::format("{:.1f}", result.warmest_supply->value) : "none");
+        rows.back().push_back(result.tuning);
+    }
+    return rows;
+}
+
+Command simulate_command() {
+    const auto arguments = std::make_shared<Arguments>();
+    return {
+        .name = "simulate",
+        .help = "Runs the real control code, and its rivals, on simulated racks",
+        .options = {{.name = "SCENARIO", .help = "A TOML file of racks and jobs", .target = &arguments->scenario, .required = true},
+                    {.name = "--policy", .help = "reactive, tuned-pi, measured-power, always-open or precool; default: compare all", .target = &arguments->policy},
+                    {.name = "--csv", .help = "Write each second of the chosen policy, or of precool, to this file", .target = &arguments->csv},
+                    {.name = "--report", .help = "Write the table and plots to this HTML file", .target = &arguments->report}},
+        .run = [arguments] { return simulate(*arguments); },
+    };
+}
+
+} // namespace precool::cli
