@@ -26,13 +26,16 @@ class Calibration {
     Calibration(const config::Table& root, const std::string& rack) {
         if (!is_plain_name(rack)) throw std::runtime_error{fmt::format("\"{}\" is not a rack's name", rack)};
         if (!root.has("admin_token_file"))
-            root.fail("admin_token_file", "is missing, and calibration needs a token of its own; set it and restart the controller");
+            root.fail("admin_token_file",
+                      "is missing, and calibration needs a token of its own; set it and restart the controller");
         token_ = http::read_tokens(root, "admin_token_file").front();
-        url_ = fmt::format("http://{}/v1/racks/{}/calibration", controller::read_listen(root).for_local_caller().text(), rack);
+        url_ = fmt::format("http://{}/v1/racks/{}/calibration", controller::read_listen(root).for_local_caller().text(),
+                           rack);
     }
 
     Json call(const std::string& method) {
-        const http::Reply reply = client_.fetch({.method = method, .url = url_, .token = token_, .timeout = Seconds{15}});
+        const http::Reply reply =
+            client_.fetch({.method = method, .url = url_, .token = token_, .timeout = Seconds{15}});
         if (!reply.ok())
             throw std::runtime_error{fmt::format("{}: {}{}", url_, reply.describe(),
                                                  reply.status == 0 ? "; is precool-controller running?" : "")};
@@ -74,8 +77,9 @@ Json run_test(Calibration& calibration, const std::string& rack) {
         result = calibration.call(interrupted ? "DELETE" : "GET");
     }
     if (result.at("state") != "done")
-        throw std::runtime_error{fmt::format("{} keeps its settings, for the test did not finish: {}", rack,
-                                             result.at("state") == "idle" ? "the controller restarted" : result.value("reason", ""))};
+        throw std::runtime_error{
+            fmt::format("{} keeps its settings, for the test did not finish: {}", rack,
+                        result.at("state") == "idle" ? "the controller restarted" : result.value("reason", ""))};
     return result;
 }
 
@@ -98,7 +102,9 @@ Command calibrate_command(const std::string& config) {
         .name = "calibrate",
         .help = "Steps a live rack's flow and stores its lead time and loop gains (reads controller.toml)",
         .options = {{.name = "RACK", .help = "The rack's name", .target = &arguments->rack, .required = true},
-                    {.name = "--show", .help = "Only print what is stored, and the proposed curve", .target = &arguments->show},
+                    {.name = "--show",
+                     .help = "Only print what is stored, and the proposed curve",
+                     .target = &arguments->show},
                     {.name = "--json", .help = "Print JSON", .target = &arguments->json}},
         .run = [arguments, &config] { return calibrate(*arguments, config); },
     };

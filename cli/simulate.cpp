@@ -124,10 +124,19 @@ Command simulate_command() {
     return {
         .name = "simulate",
         .help = "Runs the real control code, and its rivals, on simulated racks",
-        .options = {{.name = "SCENARIO", .help = "A TOML file of racks and jobs", .target = &arguments->scenario, .required = true},
-                    {.name = "--policy", .help = "reactive, tuned-pi, measured-power, always-open or precool; default: compare all", .target = &arguments->policy},
-                    {.name = "--csv", .help = "Write each second of the chosen policy, or of precool, to this file", .target = &arguments->csv},
-                    {.name = "--report", .help = "Write the table and plots to this HTML file", .target = &arguments->report}},
+        .options = {{.name = "SCENARIO",
+                     .help = "A TOML file of racks and jobs",
+                     .target = &arguments->scenario,
+                     .required = true},
+                    {.name = "--policy",
+                     .help = "reactive, tuned-pi, measured-power, always-open or precool; default: compare all",
+                     .target = &arguments->policy},
+                    {.name = "--csv",
+                     .help = "Write each second of the chosen policy, or of precool, to this file",
+                     .target = &arguments->csv},
+                    {.name = "--report",
+                     .help = "Write the table and plots to this HTML file",
+                     .target = &arguments->report}},
         .run = [arguments] { return simulate(*arguments); },
     };
 }

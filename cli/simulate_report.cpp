@@ -49,17 +49,22 @@ std::string plot(std::string_view caption, const std::vector<Line>& lines, std::
     const auto first_tick = static_cast<int>(std::floor(low / tick));
     const auto last_tick = static_cast<int>(std::ceil(high / tick));
     const std::size_t seconds = lines.front().values.size();
-    const auto x = [&](std::size_t second) { return left + width * static_cast<double>(second) / static_cast<double>(seconds); };
+    const auto x = [&](std::size_t second) {
+        return left + width * static_cast<double>(second) / static_cast<double>(seconds);
+    };
     const auto y = [&](double value) { return top + height * (last_tick - value / tick) / (last_tick - first_tick); };
 
-    std::string svg = fmt::format(R"(<figure><figcaption>{0}</figcaption><svg role="img" aria-label="{0}" viewBox="0 0 {1} {2}">)",
-                                  caption, left + width + 20, top + height + 26);
+    std::string svg =
+        fmt::format(R"(<figure><figcaption>{0}</figcaption><svg role="img" aria-label="{0}" viewBox="0 0 {1} {2}">)",
+                    caption, left + width + 20, top + height + 26);
     for (int mark = first_tick; mark <= last_tick; ++mark)
-        svg += fmt::format(R"(<path d="M{} {:.1f}h{}" stroke="#ddd"/><text x="{}" y="{:.1f}" text-anchor="end">{:g}</text>)",
-                           left, y(mark * tick), width, left - 6, y(mark * tick) + 4, mark * tick);
+        svg += fmt::format(
+            R"(<path d="M{} {:.1f}h{}" stroke="#ddd"/><text x="{}" y="{:.1f}" text-anchor="end">{:g}</text>)", left,
+            y(mark * tick), width, left - 6, y(mark * tick) + 4, mark * tick);
     const auto time_tick = static_cast<std::size_t>(std::max(1.0, tick_for(static_cast<double>(seconds))));
     for (std::size_t second = 0; second <= seconds; second += time_tick)
-        svg += fmt::format(R"(<text x="{:.1f}" y="{}" text-anchor="middle">{} s</text>)", x(second), top + height + 20, second);
+        svg += fmt::format(R"(<text x="{:.1f}" y="{}" text-anchor="middle">{} s</text>)", x(second), top + height + 20,
+                           second);
     if (limit)
         svg += fmt::format(R"(<path d="M{} {:.1f}h{}" stroke="#000" stroke-dasharray="6 4"/>)", left, y(*limit), width);
 
@@ -80,8 +85,8 @@ std::string table(const std::vector<PolicyResult>& results, bool with_supply) {
     const auto rows = tabulate(results, with_supply);
     std::string html = fmt::format("<table><tr><th>{}</th></tr>\n", fmt::join(rows.front(), "</th><th>"));
     for (std::size_t index = 0; index < results.size(); ++index)
-        html += fmt::format("<tr><td><span style=\"color:{}\">■</span> {}</td></tr>\n", colour_of(results[index].policy),
-                            fmt::join(rows[index + 1], "</td><td>"));
+        html += fmt::format("<tr><td><span style=\"color:{}\">■</span> {}</td></tr>\n",
+                            colour_of(results[index].policy), fmt::join(rows[index + 1], "</td><td>"));
     return html + "</table>\n";
 }
 
@@ -89,7 +94,8 @@ std::string table(const std::vector<PolicyResult>& results, bool with_supply) {
 
 std::string html_report(const std::string& title, const sim::Scenario& scenario,
                         const std::vector<PolicyResult>& results, bool with_supply) {
-    std::string html = fmt::format(R"(<!DOCTYPE html>
+    std::string html = fmt::format(
+        R"(<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width"><title>{0}</title>
 <style>
 body {{ font: 15px system-ui, sans-serif; max-width: 60em; margin: 2em auto; padding: 0 1em; color: #222 }}
@@ -97,7 +103,9 @@ table {{ border-collapse: collapse }} th, td {{ padding: .3em .7em; text-align: 
 tr > :first-child, tr > :last-child {{ text-align: left }} figure {{ margin: 1em 0 }} text {{ font-size: 13px; fill: #555 }}
 </style></head><body><h1>{0}</h1>
 <p>Simulated by precool: a model of the racks, not a measurement.{1}</p>
-)", escaped(title), with_supply ? " supply_c is the warmest that stays within the limit on no more litres than precool." : "");
+)",
+        escaped(title),
+        with_supply ? " supply_c is the warmest that stays within the limit on no more litres than precool." : "");
     html += table(results, with_supply);
     for (std::size_t rack = 0; rack < scenario.plants.size(); ++rack) {
         const auto lines = [&](auto value) {
@@ -110,7 +118,8 @@ tr > :first-child, tr > :last-child {{ text-align: left }} figure {{ margin: 1em
         };
         const cooling::RackSettings& settings = scenario.settings.racks[rack];
         html += fmt::format("<h2>{}</h2>\n", escaped(settings.name));
-        html += plot("Outlet, °C; the limit is dashed", lines([](const sim::Sample& at) { return at.outlet.value; }), settings.limit.value);
+        html += plot("Outlet, °C; the limit is dashed", lines([](const sim::Sample& at) { return at.outlet.value; }),
+                     settings.limit.value);
         html += plot("Flow, l/min", lines([](const sim::Sample& at) { return at.flow.value; }), std::nullopt);
         html += plot("Power, kW", lines([](const sim::Sample& at) { return at.power.value / 1000; }), std::nullopt);
     }

@@ -17,8 +17,8 @@ constexpr config::Range any_load{0, 1e7};
 std::vector<std::string> rack_names(const cooling::Settings& settings) {
     std::vector<std::string> names;
     for (const cooling::RackSettings& rack : settings.racks) {
-        if (rack.serves.empty()) names.push_back(rack.name);
-        names.insert(names.end(), rack.serves.begin(), rack.serves.end());
+        if (rack.cools.empty()) names.push_back(rack.name);
+        names.insert(names.end(), rack.cools.begin(), rack.cools.end());
     }
     return names;
 }
@@ -32,8 +32,9 @@ void read_job(const config::Table& table, sim::Scenario& scenario) {
                  .hold = table.flag("hold", false),
                  .cancelled = table.flag("cancelled", false)};
     if (job.start >= scenario.duration)
-        table.fail("start_s", fmt::format("is after the scenario's end at {:g} s; raise duration_s at the top of the file",
-                                          scenario.duration.count()));
+        table.fail("start_s",
+                   fmt::format("is after the scenario's end at {:g} s; raise duration_s at the top of the file",
+                               scenario.duration.count()));
     job.announced = Watts{table.number("announced_w", any_load, job.load.value)};
     for (const config::Table& pause : table.tables("pauses"))
         job.pauses.push_back({.after = Seconds{pause.number("after_s", any_time)},
@@ -57,7 +58,8 @@ sim::Scenario read_scenario(const config::Table& root) {
                            .substeps = static_cast<int>(std::lround(1 / root.number("step_s", {0.01, 1}, 1))),
                            .calibrate = root.flag("calibrate", false)};
     for (const config::Table& rack : root.tables("rack")) {
-        scenario.plants.push_back(controller::read_plant(rack.table("plant"), scenario.settings.racks[scenario.plants.size()]));
+        scenario.plants.push_back(
+            controller::read_plant(rack.table("plant"), scenario.settings.racks[scenario.plants.size()]));
         rack.ignore("points");
     }
     for (const config::Table& job : root.tables("job")) read_job(job, scenario);
@@ -65,7 +67,8 @@ sim::Scenario read_scenario(const config::Table& root) {
 
     // A site's own controller.toml becomes a scenario when jobs are added to it.
     for (const config::Table& loop : root.tables("loop")) loop.ignore("points");
-    for (const char* key : {"listen", "token_file", "admin_token_file", "state_dir", "cycle_s", "device"}) root.ignore(key);
+    for (const char* key : {"listen", "token_file", "admin_token_file", "state_dir", "cycle_s", "device"})
+        root.ignore(key);
     root.refuse_unknown_keys();
     return scenario;
 }

@@ -132,9 +132,9 @@ void read_flows(const Table& table, RackSettings& rack) {
 RackSettings read_rack(const Table& table) {
     RackSettings rack{.name = table.name("name"),
                       .kind = static_cast<Kind>(table.choice("kind", kind_names(), 0)),
-                      .serves = table.texts("serves")};
-    if (!std::ranges::all_of(rack.serves, is_plain_name))
-        table.fail("serves", "holds something that is not a rack's name; use letters, digits, - _ and .");
+                      .cools = table.texts("cools")};
+    if (!std::ranges::all_of(rack.cools, is_plain_name))
+        table.fail("cools", "holds something that is not a rack's name; use letters, digits, - _ and .");
     overlay(rack.setpoint, table, "setpoint_c", temperature);
     rack.limit = Celsius{table.number("limit_c", temperature, rack.setpoint.value + 1.9)};
     if (rack.limit <= rack.setpoint)
@@ -204,9 +204,9 @@ cooling::Settings read_cooling_settings(const Table& root) {
         const RackSettings& rack = settings.racks.emplace_back(read_rack(table));
         if (!names.insert(rack.name).second)
             table.fail("name", fmt::format("there are two racks named {}; rename one", rack.name));
-        for (const std::string& name : rack.serves)
+        for (const std::string& name : rack.cools)
             if (!names.insert(name).second)
-                table.fail("serves", fmt::format("there are two racks named {}; rename one", name));
+                table.fail("cools", fmt::format("there are two racks named {}; rename one", name));
     }
     if (settings.racks.empty()) root.fail("rack", "is missing; add a [[rack]] table");
     for (const Table& table : root.tables("loop")) settings.loops.push_back(read_loop(table, settings));

@@ -36,6 +36,7 @@ class Actuator {
 
     double commanded() const { return command_; }
     double position() const { return position_; }
+    double dead_band() const { return settings_.dead_band; }
     double trim() const { return trim_; }
     LitresPerMinute flow() const { return flow_at(position_); }
     LitresPerMinute sure_flow() const { return flow_at(lowest_); }

@@ -39,7 +39,7 @@ Controller::Controller(Settings settings, Instant now)
     }
     racks_.reserve(settings.racks.size());
     for (RackSettings& rack : settings.racks) {
-        const std::vector<std::string> names = rack.serves.empty() ? std::vector{rack.name} : rack.serves;
+        const std::vector<std::string> names = rack.cools.empty() ? std::vector{rack.name} : rack.cools;
         for (std::size_t member = 0; member < names.size(); ++member) {
             addresses_.push_back({.rack = racks_.size(), .member = member});
             names_.emplace(names[member], addresses_.back());
@@ -62,13 +62,13 @@ void Controller::tick(std::span<const Readings> readings, Instant now) {
         rack.plan(Seconds{0}, Seconds{0}, scheduler_silent(now), now);
         const LitresPerMinute wanted = rack.demand().wanted();
         rack.grant(wanted);
-        rack.drive(wanted, step);
+        rack.drive(wanted, false, step);
     }
     for (Loop& loop : loops_) {
         plan(loop, now);
         // After a late cycle, the next one is still likely to be on time.
-        share_ramp(loop.claims, loop.settings, std::min(step, usual_step_ * 1.02));
-        for (const Claim& claim : loop.claims) racks_[claim.rack].drive(claim.next, step);
+        const bool queued = share_ramp(loop.claims, loop.settings, std::min(step, usual_step_ * 1.02));
+        for (const Claim& claim : loop.claims) racks_[claim.rack].drive(claim.next, queued, step);
     }
     usual_step_ = step;
 }
@@ -187,7 +187,7 @@ RackStatus Controller::status(Address address) const {
     const Rack& rack = racks_[address.rack];
     const RackSettings& settings = rack.settings();
     RackStatus status{
-        .name = settings.serves.empty() ? settings.name : settings.serves[address.member],
+        .name = settings.cools.empty() ? settings.name : settings.cools[address.member],
         .capacity = rack.capacity(available_flow(address.rack)) / static_cast<double>(rack.members()),
         .load = rack.member_load(address.member),
     };

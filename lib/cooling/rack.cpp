@@ -27,7 +27,7 @@ Rack::Rack(RackSettings settings, Mode mode, Instant now)
       actuator_{settings_.actuator, settings_.max_flow, settings_.min_flow, safe_flow()},
       alarms_{settings_, mode == Mode::control}, loop_{settings_}, hand_over_{settings_}, started_at_{now},
       exchanger_{curve_.at(curve_.warmest_supply())}, granted_{safe_flow()}, output_{safe_output()} {
-    const std::size_t count = std::max<std::size_t>(1, settings_.serves.size());
+    const std::size_t count = std::max<std::size_t>(1, settings_.cools.size());
     const Watts idle_each = settings_.idle / static_cast<double>(count);
     requests_.assign(count, Requests{idle_each, settings_.servers, settings_.revert_after});
     member_loads_.assign(count, idle_each);
@@ -172,7 +172,7 @@ Reason Rack::reason() const {
     return demand_[Need::standby] >= wanted ? Reason::standing : Reason::loop;
 }
 
-void Rack::drive(LitresPerMinute next, Seconds step) {
+void Rack::drive(LitresPerMinute next, bool queued, Seconds step) {
     const Reason why = reason();
     if (why == Reason::leak) {
         output_ = safe_output();
@@ -186,8 +186,8 @@ void Rack::drive(LitresPerMinute next, Seconds step) {
 
     } else if (next >= settings_.max_flow * 0.999 && why == Reason::too_hot) {
         actuator_.command(1);
-    } else if (next < granted_ * (1 - 1e-9)) {
-        // Small steps in a queue would each be lost in the dead band.
+    } else if (queued && (next < granted_ || actuator_.commanded() > actuator_.position())) {
+        // The dead band would swallow a queue's small steps, or let an earlier command run on.
         actuator_.command(actuator_.opening_for(next));
     } else {
         actuator_.steer(next, step);

@@ -37,8 +37,8 @@ class Rack {
     /// `queueing` is the time that the loop's other racks need to open, and `horizon` the most that it can be.
     void plan(Seconds queueing, Seconds horizon, bool scheduler_silent, Instant now);
     void grant(LitresPerMinute flow) { granted_ = flow; }
-    /// Sends the actuator to `next`, on its way to what it was granted.
-    void drive(LitresPerMinute next, Seconds step);
+    /// Sends the actuator to `next`, on its way to what it was granted. `queued` says that its loop is rationing.
+    void drive(LitresPerMinute next, bool queued, Seconds step);
 
     /// An in-row cooler has one set of requests for each rack that it serves.
     Requests& requests(std::size_t member) { return requests_[member]; }

@@ -41,7 +41,7 @@ struct Response {
 struct RackSettings {
     std::string name;
     Kind kind{Kind::rear_door};
-    std::vector<std::string> serves; ///< The racks of an in-row cooler. Empty where the rack has its own.
+    std::vector<std::string> cools; ///< The racks of an in-row cooler. Empty where the rack has its own.
     Celsius setpoint{31.1};
     Celsius limit{33};
     Watts idle;

@@ -55,8 +55,9 @@ bool share_ramp(std::span<Claim> claims, const LoopSettings& loop, Seconds step)
         present += claim.flow;
         const bool under_way = claim.actuator->commanded() > claim.actuator->position();
         if (!is_rising(claim) && !under_way) continue;
-        const LitresPerMinute gap = shortfall(claim.granted, claim.flow);
-        rise += gap;
+        const LitresPerMinute gap =
+            shortfall(claim.granted * (under_way ? 1 + claim.actuator->dead_band() : 1), claim.flow);
+        rise += shortfall(claim.granted, claim.flow);
         // An equal-percentage valve gains flow fastest at the end of its way.
         fastest_rise += std::min(gap, claim.granted - claim.actuator->reachable(claim.granted, Seconds{-1}));
     }

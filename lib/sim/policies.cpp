@@ -105,7 +105,7 @@ Contender prepare(const Scenario& scenario, Policy policy) {
     Contender contender{.scenario = scenario, .driver = {.hears_scheduler = policy == Policy::precool}};
     if (policy == Policy::precool) return contender;
     match_starts(contender.scenario);
- contender.scenario.settings.mode = cooling::Mode::control;
+    contender.scenario.settings.mode = cooling::Mode::control;
     for (cooling::RackSettings& rack : contender.scenario.settings.racks) rack.standing_flow = {};
 
     if (policy == Policy::reactive) contender.driver.pi.resize(scenario.plants.size());

@@ -81,7 +81,7 @@ Outcome run(const Scenario& scenario, const Driver& driver, Record record) {
     for (std::size_t rack = 0; rack < driver.fixed_flow.size(); ++rack)
         testbed.use_fixed_flow(rack, driver.fixed_flow[rack]);
     Outcome outcome;
- if (scenario.calibrate && driver.pi.empty() && driver.fixed_flow.empty()) outcome.calibrated = testbed.calibrate();
+    if (scenario.calibrate && driver.pi.empty() && driver.fixed_flow.empty()) outcome.calibrated = testbed.calibrate();
 
     std::vector<JobRun> jobs;
     jobs.reserve(scenario.jobs.size());
@@ -123,7 +123,7 @@ Outcome run(const Scenario& scenario, const Driver& driver, Record record) {
 
 Watts peak_load(const Scenario& scenario, std::size_t rack) {
     const cooling::RackSettings& settings = scenario.settings.racks[rack];
-    const std::vector<std::string> names = settings.serves.empty() ? std::vector{settings.name} : settings.serves;
+    const std::vector<std::string> names = settings.cools.empty() ? std::vector{settings.name} : settings.cools;
     Watts peak = settings.idle;
     for (const Job& starting : scenario.jobs) {
         Watts total;

@@ -53,8 +53,8 @@ struct Outcome {
     double litres{};
     double strokes{};
     std::size_t calibrated{}; ///< Racks whose step test succeeded.
- Seconds held{0};
- std::vector<Seconds> holds; ///< For each job.
+    Seconds held{0};
+    std::vector<Seconds> holds;               ///< For each job.
     std::vector<std::vector<Sample>> samples; ///< For each rack and second, if asked for.
 };
 

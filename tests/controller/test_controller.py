@@ -1,0 +1,151 @@
+"""The real precool-controller, on file points."""
+
+import re
+from pathlib import Path
+
+import pytest
+from waiting import wait_for
+
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples/controllers"
+BINARY = "controller/precool-controller"
+
+
+def configure(site, *points, top="", rack=""):
+    lines = [f'{key} = {{ driver = "file", path = "{key}" }}' for key in ("outlet_c", "supply_c", *points)]
+    body = "\n".join([rack, "valve = { stroke_s = 1, dead_time_s = 0 }", "[rack.points]", *lines])
+    site.configure(f"cycle_s = 0.2\n{top}\n" + site.rack(extra=body))
+    site.set(outlet_c=25, supply_c=24)
+
+
+def await_output(site, point, condition):
+    wait_for(lambda: (value := site.get(point)) is not None and condition(value), f"{point} to move")
+
+
+def test_the_valve_opens_for_a_request_and_is_left_open_at_exit(site):
+    configure(site, "valve_pct")
+    controller = site.controller()
+    await_output(site, "valve_pct", lambda pct: pct < 80)
+    assert controller.rack()["flow_lpm"] is None
+    controller.post()
+    await_output(site, "valve_pct", lambda pct: pct == pytest.approx(94.4, abs=0.1))
+    wait_for(lambda: controller.post()["ready_in_s"] == 0, "the rack to be ready")
+    controller.call("DELETE", "/v1/racks/r1/precool/job")
+    await_output(site, "valve_pct", lambda pct: pct < 80)
+    assert controller.stop() == 0
+    assert site.get("valve_pct") == 100
+
+
+def test_a_failed_sensor_opens_the_valve_until_it_is_back(site):
+    configure(site, "valve_pct")
+    controller = site.controller()
+    for reading, alarm in (("garbage", "outlet-lost"), (-127, "outlet-out-of-range"), (34, "over-temperature")):
+        await_output(site, "valve_pct", lambda pct: pct < 100)
+        site.set(outlet_c=reading)
+        wait_for(lambda: controller.rack()["alarms"] == [alarm], alarm)  # noqa: B023 (called at once)
+        await_output(site, "valve_pct", lambda pct: pct == 100)
+        site.set(outlet_c=25)
+    assert '"garbage" is not a number' in controller.log.read_text()
+
+
+def test_a_leak_keeps_the_valve_shut_from_start_to_exit(site):
+    configure(site, "valve_pct", "leak", rack="leak_pct = 0")
+    site.set(leak=1)
+    controller = site.controller()
+    await_output(site, "valve_pct", lambda pct: pct == 0)
+    wait_for(lambda: controller.rack()["alarms"] == ["leak"], "the alarm")
+    assert (controller.rack()["capacity_w"], controller.post()["fits"]) == (0, False)
+    controller.stop()
+    assert site.get("valve_pct") == 0
+
+
+def test_measured_power_opens_a_flow_set_point(site):
+    configure(site, "flow_setpoint_lpm", "power_w")
+    site.set(power_w=4800)
+    controller = site.controller()
+    await_output(site, "flow_setpoint_lpm", lambda lpm: lpm < 20)
+    site.set(power_w=33600)
+    await_output(site, "flow_setpoint_lpm", lambda lpm: lpm == pytest.approx(50.4, abs=2))
+    wait_for(lambda: controller.rack()["load_w"] == 33600, "the load to be the measured power")
+
+
+def test_observe_mode_writes_nothing(site):
+    configure(site, "valve_pct", "min_flow_lpm", "heartbeat", top='mode = "observe"')
+    controller = site.controller()
+    assert controller.post()["ready_in_s"] == 0
+    wait_for(lambda: "would set the output to 94 %" in controller.log.read_text(), "the log line")
+    controller.stop()
+    assert [site.get(point) for point in ("valve_pct", "min_flow_lpm", "heartbeat")] == [None] * 3
+
+
+def test_advise_mode_writes_only_a_minimum_flow_and_a_heartbeat(site):
+    configure(site, "valve_pct", "min_flow_lpm", "heartbeat", top='mode = "advise"')
+    controller = site.controller()
+    await_output(site, "min_flow_lpm", lambda lpm: lpm == 3)
+    controller.post()
+    await_output(site, "min_flow_lpm", lambda lpm: lpm == 50.4)
+    await_output(site, "heartbeat", lambda beats: beats > 3)
+    controller.stop()
+    assert (site.get("min_flow_lpm"), site.get("valve_pct")) == (63, None)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "key", "fix"),
+    [
+        ("idle_w = 4800", "idle_w = -1", "idle_w", "0"),
+        ("servers = 8", "server = 8", "server", "servers"),
+        ("servers = 8", "limit_c = 30", "limit_c", "raise it"),
+        ("min_flow_lpm = 3", "min_flow_lpm = 90", "min_flow_lpm", "use 63 or less"),
+        ("supply_c = 24,", "supply_c = 32,", "supply_c", "raise setpoint_c"),
+        ("lpm_per_kw = 1.5", "lpm_per_kw = 0.5", "lpm_per_kw", "less flow"),
+        ("cycle_s = 0.2", 'cycle_s = "fast"', "cycle_s", "number"),
+        ('"admin.token"', '"controller.token"', "admin_token_file", "of its own"),
+    ],
+)
+def test_a_bad_file_is_refused_and_leaves_the_valve_open(site, old, new, key, fix):
+    configure(site, "valve_pct")
+    text = site.config.read_text()
+    site.config.write_text(text.replace(old, new))
+    line = text[: text.index(old)].count("\n") + 1
+    checked = site.run(BINARY, "--config", site.config, "--check")
+    assert checked.returncode == 1
+    assert re.search(rf"controller.toml:{line}: \S*{key}: .*{fix}", checked.stderr)
+    assert site.get("valve_pct") is None
+    assert site.run(BINARY, "--config", site.config).returncode == 1
+    assert site.get("valve_pct") == 100
+
+
+@pytest.mark.parametrize(
+    ("loop", "cause"),
+    [
+        ('racks = ["r9"]', "r9"),
+        ('racks = ["r1", "r1"]', "already on a loop"),
+        ('racks = ["r1"]\nmax_flow_lpm = 40', "come to 50 l/min"),
+    ],
+)
+def test_a_bad_loop_is_refused(site, loop, cause):
+    configure(site, "valve_pct", rack="safe_flow_lpm = 50")
+    site.config.write_text(f'{site.config.read_text()}\n[[loop]]\nname = "cdu1"\n{loop}')
+    assert cause in site.run(BINARY, "--config", site.config, "--check").stderr
+
+
+def test_it_will_not_listen_beyond_loopback_without_a_token(site):
+    site.config.write_text('listen = "0.0.0.0:0"\n' + site.rack())
+    assert "set token_file" in site.run(BINARY, "--config", site.config, "--check").stderr
+
+
+def test_every_example_is_valid(site):
+    names = (
+        "advise",
+        "air-fans",
+        "cold-plate",
+        "cold-plate-per-server",
+        "in-row",
+        "measured-power",
+        "pump",
+        "rear-door",
+    )
+    for name in names:
+        site.config.write_text((EXAMPLES / f"{name}.toml").read_text().replace(":6831", ":0"))
+        checked = site.run(BINARY, "--config", site.config, "--check")
+        assert checked.returncode == 0, checked.stderr
+        assert all(rack["spare_w"] > 0 for rack in site.stub().call("GET", "/v1/racks")["racks"])

@@ -1,0 +1,2 @@
+test('cooling', executable('test-cooling', 'control.cpp', 'faults.cpp', 'sharing.cpp',
+  dependencies: [unit_test, sim], override_options: unit_test_options))
