@@ -41,6 +41,27 @@ void random_plants(bool calibrate) {
     fmt::print("  worst steady travel     {:.2f} strokes an hour (target 2)\n", worst.strokes_per_hour);
 }
 
+/// The hardest use of `ready_in_s`: no notice, and a plant that is not the one the controller assumes.
+void held_jobs() {
+    constexpr int plants = 1000;
+    int within_limit = 0;
+    Celsius peak;
+    Seconds held{0};
+    for (int seed = 1; seed <= plants; ++seed) {
+        sim::Scenario scenario = sim::random_scenario(static_cast<std::uint64_t>(seed));
+        scenario.calibrate = true;
+        sim::Job& job = scenario.jobs[0];
+        job = {.rack = job.rack, .start = job.start, .load = job.load, .notice = Seconds{0}, .hold = true};
+        const sim::Outcome outcome = sim::run(scenario, {});
+        within_limit += outcome.over_limit == Seconds{0} ? 1 : 0;
+        peak = std::max(peak, outcome.peak);
+        held += outcome.held / plants;
+    }
+    fmt::print("The same plants, calibrated; a true forecast with no notice, held until ready (simulated)\n");
+    fmt::print("  within the limit        {:.1f} %, worst peak {:.2f} C, mean hold {:.0f} s\n",
+               100.0 * within_limit / plants, peak.value, held.count());
+}
+
 void speed() {
     sim::Scenario scenario = sim::worked_example();
     scenario.plants[0].noise_k = 0.05;
@@ -58,5 +79,6 @@ void speed() {
 int main() {
     random_plants(true);
     random_plants(false);
+    held_jobs();
     speed();
 }

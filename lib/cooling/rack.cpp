@@ -275,10 +275,13 @@ Step Rack::step_to(Watts load) const {
     Watts heat = mode_ == Mode::control && loop_running_ ? loop_.heat() : settings_.idle;
     // If the valve is as far shut as it may be after a start, it is also less heat that makes this outlet.
     if (sure_flow() < actuator_.flow()) heat = std::min(heat, exchanger_.load_for(sure_flow(), loop_.filtered()));
+    // A step test's dead time includes up to half the sensor's lag, which delays no coolant.
+    const Seconds dead_time =
+        std::max(settings_.actuator.dead_time, tuning().dead_time - settings_.response.sensor_lag / 2);
     return {
         .exchanger = exchanger_,
         .heat_lag = settings_.response.heat_lag,
-        .dead_time = settings_.actuator.dead_time + Seconds{1},
+        .dead_time = dead_time + Seconds{1}, // and the cycle that a request waits for
         .outlet = std::min(loop_.present(), ceiling()),
         .ceiling = ceiling(),
         .from = std::min(load, heat),

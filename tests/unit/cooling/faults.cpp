@@ -109,6 +109,39 @@ TEST_CASE("A stuck valve is found by a flow meter or a position sensor, and capa
     CHECK(bench.post({.id = "a", .rack = job}).fits);
 }
 
+TEST_CASE("No readings, requests or clock steps make an output that is not a number") {
+    std::mt19937 random{1};
+    const auto up_to = [&](double most) {
+        return random() % 8 == 0 ? 0 : std::uniform_real_distribution{0.0, most}(random);
+    };
+    const auto rarely = [&] { return random() % 25 == 0; };
+    for (int trial = 0; trial < 150; ++trial) {
+        cooling::Settings settings = shared_loop(2, 70).settings;
+        settings.mode = static_cast<cooling::Mode>(trial % 3);
+        settings.racks[0].idle = Watts{up_to(9000)};
+        settings.racks[0].leak_opening = up_to(1);
+        Instant now{};
+        cooling::Controller controller{settings, now};
+        std::array<Readings, 2> readings;
+        for (int cycle = 0; cycle < 200; ++cycle) {
+            now += Seconds{rarely() ? up_to(500) : 1};
+            constexpr std::array most{60.0, 45.0, 70.0, 2e5, 100.0, 1.1};
+            for (std::size_t sensor = 0; sensor < most.size(); ++sensor)
+                if (cycle == 0 || rarely())
+                    readings[0].sensors[sensor] = {std::floor(up_to(most[sensor])),
+                                                   rarely() ? Quality::lost : Quality::good};
+            controller.tick(readings, now);
+            const auto answer = controller.request(
+                {}, {.id = "a", .start_in = Seconds{up_to(100)}, .rack = Watts{up_to(1e5)}, .standby = rarely()}, now);
+            const double opening = controller.rack(0).output().opening;
+            const double figures =
+                answer.ready_in.count() + answer.target_flow.value + controller.status({}).capacity.value;
+            if (!std::isfinite(figures + opening) || opening < 0 || opening > 1)
+                FAIL("trial " << trial << ", cycle " << cycle);
+        }
+    }
+}
+
 TEST_CASE("Healthy valves of any speed raise no alarm") {
     Bench bench{with_stroke(GENERATE(2, 30, 90, 150), metered())};
     for (int second = 0; second < 2400; ++second) {
@@ -188,6 +221,16 @@ TEST_CASE("Calibration measures the response at any load, within the limit") {
     CHECK(slow.lead > quick.lead + 8s);
     CHECK(slow.gains.reset > quick.gains.reset + 20s);
     CHECK(quick.lead.count() == Approx(62).margin(8));
+}
+
+TEST_CASE("A calibrated rack allows for a valve that is slower to answer than it was told") {
+    sim::Scenario scenario = reference();
+    scenario.plants[0].actuator.dead_time = 15s;
+    scenario.jobs[0].notice = 0s;
+    scenario.jobs[0].hold = true;
+    CHECK(sim::run(scenario, {}).peak.value > 33);
+    scenario.calibrate = true;
+    CHECK(sim::run(scenario, {}).peak.value < 33);
 }
 
 TEST_CASE("Calibration gives way, and stores nothing from a spoilt test") {
