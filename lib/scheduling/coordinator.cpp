@@ -34,12 +34,6 @@ Event estimate_event(const Site& site, const Booking& booking) {
                      {}, added.value);
 }
 
-/// How long before a start a rack hears of it: a little more than its lead time, and 30 to 120 s where that allows.
-Seconds notice_for(const std::optional<RackReport>& report) {
-    const Seconds lead = report ? report->lead : Seconds{60};
-    return std::max(std::clamp(lead + Seconds{15}, Seconds{30}, Seconds{120}), lead + Seconds{5});
-}
-
 } // namespace
 
 Coordinator::Coordinator(Site site, const Evidence* evidence)
@@ -205,50 +199,6 @@ void Coordinator::set_paused(RackId rack, bool paused) {
     if (std::exchange(racks_[rack].paused, paused) == paused) return;
     changed_racks_.insert(rack);
     events_.push_back({.kind = Kind::paused, .rack = rack, .text = paused ? "paused" : "resumed"});
-}
-
-void Coordinator::look_ahead(Instant now) {
-    std::map<RackId, Outlook> outlooks;
-    std::set<JobId> foreseen;
-    for (const Forecast& forecast : forecaster_.forecast(view(now))) {
-        for (const auto& [node, added] : forecast.added) {
-            const RackId rack = site_.nodes[node].rack;
-            if (added <= Watts{0} || forecast.start - now > notice_for(capacities_.report(rack))) continue;
-            auto& forecasts = outlooks[rack].forecasts;
-            if (forecasts.empty() || forecasts.back().job != forecast.job) {
-                forecasts.push_back({.job = forecast.job,
-                                     .restart = forecast.restart,
-                                     .start = forecast.start,
-                                     .replaces = forecast.replaces,
-                                     .is_firm = forecast.is_firm});
-                foreseen.insert(forecast.job);
-                if (!forecast_jobs_.contains(forecast.job))
-                    events_.push_back(
-                        {.kind = Kind::forecast,
-                         .job = forecast.job,
-                         .uid = forecast.uid,
-                         .rack = rack,
-                         .text = fmt::format("expected in {:.0f} s", std::max(0.0, (forecast.start - now).count()))});
-            }
-            forecasts.back().added.emplace_back(node, added);
-        }
-    }
-    forecast_jobs_ = std::move(foreseen);
-
-    const auto cost = [&](RackId rack) -> std::optional<LitresPerMinute> {
-        if (!is_told(rack)) return LitresPerMinute{0};
-        return racks_[rack].standby_flow;
-    };
-    for (const auto& [rack, step] : standby_.choose(view(now), forecaster_.next_in_line(), cost))
-        outlooks[rack].standby_step = step;
-
-    for (RackId rack = 0; rack < racks_.size(); ++rack) {
-        const auto found = outlooks.find(rack);
-        Outlook outlook = found != outlooks.end() ? std::move(found->second) : Outlook{};
-        if (outlook == racks_[rack].outlook) continue;
-        racks_[rack].outlook = std::move(outlook);
-        changed_racks_.insert(rack);
-    }
 }
 
 std::vector<RackCall> Coordinator::advance(Instant now) {

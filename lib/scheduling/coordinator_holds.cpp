@@ -36,19 +36,6 @@ void Coordinator::begin_hold(const Booking& booking, Instant now) {
     }
 }
 
-/// Nodes that are powering up give lead time for free. The quickest power-up yet seen says how much.
-void Coordinator::follow_power_up(const Booking& booking, Hold& hold, Instant now) {
-    const bool is_asleep =
-        booking.job.state == Job::State::configuring &&
-        std::ranges::any_of(booking.job.shares, [&](const Share& share) { return cluster_.nodes[share.node].asleep; });
-    std::optional<Instant> up_at;
-    if (is_asleep) up_at = hold.allocated_at + quickest_power_up_.value_or(Seconds{0});
-    if (!is_asleep && hold.nodes_up_at)
-        quickest_power_up_ = std::min(quickest_power_up_.value_or(Seconds::max()), now - hold.allocated_at);
-    if (std::exchange(hold.nodes_up_at, up_at) == up_at) return;
-    for (const auto& [rack, added] : booking.racks) changed_racks_.insert(rack);
-}
-
 void Coordinator::judge_hold(const Booking& booking, Hold& hold, Instant now) {
     follow_power_up(booking, hold, now);
     if (hold.verdict.action == Action::wait) {

@@ -5,6 +5,7 @@ scheduling_sources = files(
   'constraint.cpp',
   'coordinator.cpp',
   'coordinator_holds.cpp',
+  'coordinator_lead.cpp',
   'coordinator_placement.cpp',
   'estimate.cpp',
   'fence.cpp',
