@@ -42,14 +42,14 @@ void random_plants(bool calibrate) {
 }
 
 /// The hardest use of `ready_in_s`: no notice, and a plant that is not the one the controller assumes.
-void held_jobs() {
+void held_jobs(bool calibrate) {
     constexpr int plants = 1000;
     int within_limit = 0;
     Celsius peak;
     Seconds held{0};
     for (int seed = 1; seed <= plants; ++seed) {
         sim::Scenario scenario = sim::random_scenario(static_cast<std::uint64_t>(seed));
-        scenario.calibrate = true;
+        scenario.calibrate = calibrate;
         sim::Job& job = scenario.jobs[0];
         job = {.rack = job.rack, .start = job.start, .load = job.load, .notice = Seconds{0}, .hold = true};
         const sim::Outcome outcome = sim::run(scenario, {});
@@ -57,7 +57,7 @@ void held_jobs() {
         peak = std::max(peak, outcome.peak);
         held += outcome.held / plants;
     }
-    fmt::print("The same plants, calibrated; a true forecast with no notice, held until ready (simulated)\n");
+    fmt::print("  and with a true forecast but no notice, held until ready:\n");
     fmt::print("  within the limit        {:.1f} %, worst peak {:.2f} C, mean hold {:.0f} s\n",
                100.0 * within_limit / plants, peak.value, held.count());
 }
@@ -77,8 +77,9 @@ void speed() {
 } // namespace
 
 int main() {
-    random_plants(true);
-    random_plants(false);
-    held_jobs();
+    for (const bool calibrate : {true, false}) {
+        random_plants(calibrate);
+        held_jobs(calibrate);
+    }
     speed();
 }

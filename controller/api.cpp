@@ -12,6 +12,7 @@ using http::Problem;
 using http::Response;
 
 constexpr std::size_t most_requests_per_rack = 1024;
+constexpr std::size_t most_nodes_per_rack = 16'384;
 
 /// One call, with what it acts on.
 struct Call {
@@ -46,6 +47,11 @@ Response announce(const Call& call, cooling::Address address) {
     const bool is_new = !live.contains(id);
     if (is_new && live.size() >= most_requests_per_rack)
         throw Problem{429, fmt::format("the rack already has {} live requests; withdraw some", live.size())};
+
+    if (live.nodes_besides(id) + request.nodes.size() > most_nodes_per_rack)
+        throw Problem{429,
+                      fmt::format("the rack's requests may name {} servers in all; withdraw some, or send only rack_w",
+                                  most_nodes_per_rack)};
 
     const Seconds start_in = request.start_in;
     const cooling::Answer answer = call.controller.request(address, std::move(request), call.now);

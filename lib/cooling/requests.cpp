@@ -110,6 +110,13 @@ Watts Requests::load_by_start_of(const std::string& id) const {
         [&](const Entry& entry) { return &entry == &asked || (!entry.request.standby && entry.start <= asked.start); });
 }
 
+std::size_t Requests::nodes_besides(std::string_view id) const {
+    std::size_t count = 0;
+    for (const auto& [other, entry] : entries_)
+        if (other != id) count += entry.request.nodes.size();
+    return count;
+}
+
 std::vector<Request> Requests::list(Instant now) const {
     std::vector<Request> live;
     for (const auto& [id, entry] : entries_) {

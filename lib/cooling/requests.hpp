@@ -46,6 +46,8 @@ class Requests {
     /// The live requests, with `start_in` counted from now.
     std::vector<Request> list(Instant now) const;
     bool contains(std::string_view id) const { return entries_.contains(id); }
+    /// How many figures for single servers the other requests hold.
+    std::size_t nodes_besides(std::string_view id) const;
     std::size_t size() const { return entries_.size(); }
 
   private:

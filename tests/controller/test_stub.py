@@ -104,6 +104,16 @@ def test_requests_per_rack_are_limited_but_renewals_are_not(site):
     assert stub.post(id="7")["fits"]
 
 
+def test_servers_named_per_rack_are_limited(site):
+    site.configure(site.rack())
+    stub = site.stub("--speed", "0.01")
+    nodes = {f"n{number}": 1 for number in range(1024)}
+    for number in [*range(16), 0]:
+        stub.post(id=str(number), nodes=nodes)
+    assert stub.raw("POST", "/v1/racks/r1/precool", {"id": "one more", "nodes": {"n": 1}})[0] == 429
+    assert len(stub.rack()["requests"]) == 16
+
+
 def test_heat_comes_from_locked_files_and_only_the_precooled_rack_stays_cool(site):
     plant = 'revert_after_s = 86400\nplant = { heat_dir = "heat" }\n'
     site.configure(site.rack("r1", plant) + site.rack("r2", plant + 'policy = "reactive"'))
