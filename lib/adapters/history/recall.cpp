@@ -3,6 +3,7 @@
 #include "scheduling/learning/replay.hpp"
 
 #include <algorithm>
+#include <future>
 #include <set>
 
 namespace precool::history {
@@ -40,6 +41,7 @@ Surroundings::Surroundings(const scheduling::Site& site, std::vector<std::string
 }
 
 std::optional<scheduling::NodeId> Surroundings::node_of(const Record& record) const {
+    if (record.node_list.empty()) return std::nullopt;
     const auto found = site_->node_ids.find(first_host(record.node_list));
     return found != site_->node_ids.end() ? std::optional{found->second} : std::nullopt;
 }
@@ -63,19 +65,40 @@ learning::Hardware Surroundings::hardware(const Record& record, const learning::
 }
 
 learning::Model recall(const Store& store, const Surroundings& surroundings, double risk) {
-    constexpr std::size_t predicted_again = 30'000; // the score of earlier forecasts would have faded
+    constexpr std::size_t predicted_again = 5'000; // caution fades within so many jobs
+    constexpr std::size_t learned_fully = 50'000;
     learning::Model model{risk};
     learning::Replay replay{model};
     learning::Run run;
     std::size_t left = store.size();
-    store.each([&](const Record& record) {
-        surroundings.interpret(record, run);
-        if (left > predicted_again) {
-            --left;
-            return model.learn_old(run);
+    const auto learn = [&](std::span<const Record> records) {
+        for (const Record& record : records) {
+            surroundings.interpret(record, run);
+            if (left > 0) --left; // runs may have been added since they were counted
+            if (left >= learned_fully)
+                model.learn_old(run);
+            else if (left >= predicted_again)
+                model.learn(run);
+            else
+                replay.start(run, surroundings.hardware(record, run.job));
         }
-        replay.start(run, surroundings.hardware(record, run.job));
+    };
+
+    // Reading takes as long as learning, so one batch is learned while the next is read.
+    std::vector<Record> filling(std::min<std::size_t>(left + 1, 8192));
+    std::vector<Record> full(filling.size());
+    std::size_t filled = 0;
+    std::future<void> learned = std::async(std::launch::deferred, [] {});
+    store.each([&](const Record& record) {
+        filling[filled++] = record;
+        if (filled < filling.size()) return;
+        learned.get();
+        filling.swap(full);
+        filled = 0;
+        learned = std::async(std::launch::async, [&] { learn(full); });
     });
+    learned.get();
+    learn(std::span{filling}.first(filled));
     replay.finish();
     return model;
 }

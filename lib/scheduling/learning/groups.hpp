@@ -2,6 +2,7 @@
 
 #include "scheduling/learning/run.hpp"
 
+#include <algorithm>
 #include <array>
 #include <string_view>
 #include <unordered_map>
@@ -41,6 +42,7 @@ std::string name_pattern(std::string_view name);
 template <class T> class Window {
   public:
     void add(T value, std::size_t capacity) {
+        if (values_.empty()) values_.reserve(std::min<std::size_t>(capacity, 6));
         if (values_.size() < capacity) values_.emplace_back();
         latest_ = (latest_ + 1) % values_.size();
         if (!full_) latest_ = static_cast<std::uint32_t>(values_.size() - 1);

@@ -161,7 +161,7 @@ void Model::learn(const Run& run, const Forecast* forecast) {
 
 void Model::learn_old(const Run& run) {
     Keys keys = keys_of(run.job);
-    std::fill(&keys[within_8_s], &keys[user_and_shape], 0);
+    std::fill(keys.begin() + name + 1, keys.end(), 0);
     add(run, keys);
 }
 

@@ -34,7 +34,7 @@ class Model {
     /// `forecast` is what was predicted when the job started, if that is known.
     void learn(const Run& run, const Forecast* forecast = nullptr);
 
-    /// Quicker, for a run too old to have been submitted together with any job still to come.
+    /// Quicker, for a run so old that it only matters to later runs of its name.
     void learn_old(const Run& run);
 
   private:
@@ -53,7 +53,7 @@ class Model {
     void score(const Run& run, const Forecast& forecast);
 
     double risk_;
-    Recent<Group> lasting_{100'000};
+    Recent<Group> lasting_{220'000};
     Recent<Group> submissions_{50'000}; ///< apart, so that their turnover pushes out no name
     Recent<Window<float>> warm_ups_{50'000};
     /// Doublings of the price of an underestimate, for forecasts without and with runs of the same name.
