@@ -37,6 +37,7 @@ if with_slurm
   subdir('daemon')
   subdir('plugin')
   subdir('prolog')
+  subdir('sampler')
 endif
 subdir('bench')
 

@@ -110,6 +110,7 @@ void dispatch(SiteDaemon& daemon, const Caller& caller, const http::Respond& res
     if (name == "totals") return reply(totals(daemon, query_of(daemon, caller)));
 
     if (!daemon.is_trusted(caller.uid)) throw Problem{403, "only root and SlurmUser may do this"};
+    if (name == "sample") return respond(daemon.learning.sample(call));
     if (name == "admit" || name == "announce" || name == "end") {
         daemon.heard_from(call.value("node", ""), call.value("version", ""));
         if (name != "end") return admit(daemon, call, name == "admit", respond);

@@ -75,7 +75,7 @@ void write_paused(const fs::path& file, const std::set<std::string>& names) {
 
 SiteDaemon::SiteDaemon(config::SiteConfig site_config, client::SlurmConf slurm_conf)
     : slurm{std::move(slurm_conf)}, config{completed(std::move(site_config), slurm)},
-      journal{config.state_dir / "events.db", config.keep_events}, engine{config, nullptr, journal},
+      journal{config.state_dir / "events.db", config.keep_events}, engine{config, &experience, journal},
       trusted_{trusted_users(slurm)}, paused_{read_paused(config.state_dir / "paused")} {
     engine.update([&](Coordinator& coordinator, Instant) {
         for (RackId rack = 0; rack < config.site.racks.size(); ++rack)
@@ -89,12 +89,13 @@ SiteDaemon::SiteDaemon(config::SiteConfig site_config, client::SlurmConf slurm_c
                   SlurmLoop::Setup{.slurmctld_index = index,
                                    .has_backup = has_backup,
                                    .preempts_by_qos = lower(slurm.get("preempttype")).ends_with("qos"),
-                                   .on_poll = [this](const Cluster& cluster, const std::vector<Booking>& ended) {
-                                       after_poll(cluster, ended);
-                                   }});
+                                   .on_poll = [this](const Cluster& cluster,
+                                                     const std::vector<Booking>& ended) { after_poll(cluster, ended); },
+                                   .on_jobs = [this](const slurm::Jobs& jobs) { learning.see_outcomes(jobs.ended); }});
 }
 
 void SiteDaemon::after_poll(const Cluster& /*cluster*/, const std::vector<Booking>& ended) {
+    learning.after_poll(ended);
     const std::scoped_lock lock{mutex_};
     // Only a batch job is sure to run a prolog on a node, and only on its first.
     for (const Booking& booking : ended)

@@ -2,6 +2,7 @@
 
 #include "client/slurm_conf.hpp"
 #include "engine.hpp"
+#include "learning.hpp"
 #include "slurm_loop.hpp"
 
 namespace precool::daemon {
@@ -30,7 +31,9 @@ class SiteDaemon {
     const client::SlurmConf slurm;
     const config::SiteConfig config;
     journal::Journal journal;
+    precool::learning::Experience experience{config.site, config.history}; ///< only under the engine's lock
     Engine engine;
+    Learning learning{config, engine, experience, slurm.get("acctgatherenergytype")};
 
     [[nodiscard]] SlurmLoop::Health slurm_health() const { return loop_->health(); }
 

@@ -173,6 +173,7 @@ void SlurmLoop::read_jobs() {
         coordinator.see_jobs(jobs->active, now);
         coordinator.see_queue(queue);
     });
+    if (setup_.on_jobs) setup_.on_jobs(*jobs);
 }
 
 /// Says whether another pass should follow at once.

@@ -16,6 +16,7 @@ class SlurmLoop {
         bool preempts_by_qos = false;
         /// Called on this thread after each read of Slurm, with the runs that have ended since.
         std::function<void(const scheduling::Cluster&, std::vector<scheduling::Booking> ended)> on_poll;
+        std::function<void(const slurm::Jobs&)> on_jobs; ///< likewise, once the ledger has them
     };
 
     struct Health {

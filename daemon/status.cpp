@@ -90,7 +90,8 @@ Json status_of(const SiteDaemon& daemon) {
     const Tally tally = daemon.engine.tally();
     const auto hooks = daemon.hooks();
     Json troubles = Json::array();
-    for (const std::string& trouble : {daemon.slurm_health().trouble, daemon.journal.trouble()})
+    for (const std::string& trouble :
+         {daemon.slurm_health().trouble, daemon.journal.trouble(), daemon.learning.health().trouble})
         if (!trouble.empty()) troubles.push_back(trouble);
     status.update({{"version", PRECOOL_VERSION},
                    {"cluster", daemon.config.site.cluster},
@@ -164,6 +165,9 @@ http::Response metrics_response(const SiteDaemon& daemon) {
     metrics.single("held_gpu_seconds_total", "Time that jobs were held, times their GPUs.", tally.held_gpu_s);
     metrics.single("slurm_up", "0 if the last poll of slurmctld failed.", slurm.trouble.empty() ? 1 : 0);
     metrics.single("journal_up", "0 while events do not reach the disk.", daemon.journal.trouble().empty() ? 1 : 0);
+    const auto history = daemon.learning.health();
+    metrics.single("history_up", "0 while estimates do without the job history.", history.loaded ? 1 : 0);
+    metrics.single("history_jobs", "Jobs in the history.", static_cast<double>(history.runs));
     metrics.single("slurm_reads_total", "Queries sent to slurmctld.", static_cast<double>(slurm.reads));
     metrics.single("slurm_writes_total", "Changes sent to slurmctld.", static_cast<double>(slurm.writes));
     metrics.single("planning_seconds", "Duration of the last planning pass.", slurm.planning.count());

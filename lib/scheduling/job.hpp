@@ -14,6 +14,7 @@ struct Share {
     NodeId node = 0;
     std::vector<Gres> gres;
     int cpus = 0;
+    std::uint64_t gpu_indices = 0; ///< a bit for each GPU that it was given
 
     bool operator==(const Share&) const = default;
 };

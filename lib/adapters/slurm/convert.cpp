@@ -26,6 +26,23 @@ std::vector<Gres> gres_of(const char* text) {
     }
 }
 
+/// From "gpu:a100:3(IDX:0,2-3),nic:1(IDX:1)".
+std::uint64_t gpu_indices(std::string_view detail) {
+    std::uint64_t bits = 0;
+    for (const auto entry : split(detail, ')')) {
+        const auto open = entry.find("(IDX:");
+        if (open == std::string_view::npos) continue;
+        const auto name = split(entry.substr(0, open), ',').back();
+        if (name != "gpu" && !name.starts_with("gpu:")) continue;
+        for (const auto range : split(entry.substr(open + 5), ',')) {
+            const auto ends = split(range, '-');
+            for (unsigned index = 0; index < 64; ++index)
+                if (index >= parse_number(ends.front()) && index <= parse_number(ends.back())) bits |= 1ULL << index;
+        }
+    }
+    return bits;
+}
+
 /// The wall clock less the monotonic one. It is kept until the clock is stepped, so that equal times stay equal.
 Seconds clock_offset() {
     thread_local Seconds kept{0};
@@ -171,7 +188,8 @@ std::optional<Job> Converter::job(const slurm_job_info_t& record) const {
     for (std::size_t i = 0; i < granted.size(); ++i) {
         if (!granted[i]) continue;
         const char* detail = i < record.gres_detail_cnt ? record.gres_detail_str[i] : nullptr;
-        job.shares.push_back({.node = *granted[i], .gres = gres_of(detail), .cpus = cpus});
+        job.shares.push_back(
+            {.node = *granted[i], .gres = gres_of(detail), .cpus = cpus, .gpu_indices = gpu_indices(text_of(detail))});
     }
     return job;
 }

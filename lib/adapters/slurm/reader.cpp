@@ -156,6 +156,8 @@ std::optional<Jobs> Reader::jobs() {
     jobs.queue.reserve(waiting);
     for (const auto& [tier, priority, id, record] : order) {
         auto job = convert.job(*record);
+        const std::uint32_t state = record->job_state & JOB_STATE_BASE;
+        if (!job) jobs.ended.emplace_back(id, state == JOB_COMPLETE || state == JOB_TIMEOUT);
         if (!job) continue;
         job->user = user_name(user_names_, job->uid);
         (job->state == Job::State::pending ? jobs.queue : jobs.active).push_back(std::move(*job));

@@ -1,0 +1,10 @@
+# The plugin finds it by its place relative to itself.
+executable('precool-sampler', 'gpus.cpp', 'main.cpp',
+  dependencies: [client, json, learning, threads, cpp.find_library('dl', required: false)],
+  install: true,
+  install_dir: get_option('libdir') / 'precool')
+
+if get_option('tests').allowed()
+  shared_module('stand-in-nvml', '../tests/history/stand_in_nvml.cpp', name_prefix: '',
+    override_options: ['b_sanitize=none'])
+endif

@@ -1,0 +1,221 @@
+"""Estimates learn from stand-in GPUs on real Slurm. A GPU's nameplate is 450 W, and a node idles at 600 W."""
+
+import csv
+import io
+import signal
+
+import pytest
+from cluster import Layout
+from history import stand_in_gpus
+from slurm_support import NO_STANDBY, PATIENT_RACKS, empty, events, metric, requests, restart_daemon, started_request
+from waiting import wait_for
+
+
+@pytest.fixture(scope="module")
+def lab(start_cluster):
+    cluster = start_cluster(
+        Layout(
+            racks=1,
+            nodes_per_rack=2,
+            speed=20,
+            slurm_conf="AcctGatherEnergyType=acct_gather_energy/pm_counters\nAcctGatherNodeFreq=1",
+            precool=NO_STANDBY | {"max_hold_s": 0, "poll_s": 0.25, "history": {"settle_s": 6}},
+            controller_racks=PATIENT_RACKS,
+        )
+    )
+    stand_in_gpus.install(cluster)
+    return cluster
+
+
+@pytest.fixture
+def cluster(lab):
+    yield lab
+    empty(lab)
+    wait_for(lambda: not samplers(lab), "every sampler to end")
+    stand_in_gpus.reset(lab)
+    stand_in_gpus.use(lab, f"nvml={lab.folder}/nvml/stand-in-nvml.so")
+
+
+def samplers(cluster):
+    """The process ids of this cluster's samplers on its first node."""
+    script = f'grep -als "precool-sample[r].job=.*{cluster.folder}" /proc/[0-9]*/cmdline'
+    return [path.split("/")[2] for path in cluster.run("sh", "-c", script, host="r1n1", check=False).stdout.split()]
+
+
+def submit(cluster, name, watts, readings="", gpus=4):
+    return cluster.sbatch(f"-J {name} -w r1n1 --gres=gpu:{gpus}", f"nvml/draw {watts} {readings}")
+
+
+def stored(cluster, job):
+    def record():
+        rows = csv.DictReader(io.StringIO(cluster.precool("history", "export").stdout))
+        return next((row for row in rows if row["job_id"] == str(job)), None)
+
+    return wait_for(record, f"job {job} to be stored")
+
+
+def first_estimate(cluster, name, gpus=4):
+    """What the rack is told of a job that no sampler has seen yet, and why."""
+    stand_in_gpus.use(cluster, "sampler=off")
+    job = cluster.sbatch(f"-J {name} -w r1n1 --gres=gpu:{gpus}")
+    [watts] = started_request(cluster, "r1", job)["nodes"].values()
+    why = wait_for(lambda: events(cluster, job, "estimated"), "the estimate")[0]["text"]
+    cluster.cancel_all()
+    wait_for(lambda: cluster.status()["jobs"] == 0, "the ledger to empty")
+    return watts, why
+
+
+def booked(cluster, job):
+    return max(requests(cluster, "r1").get(f"lab-{job}-0", {}).get("nodes", {}).values(), default=0)
+
+
+def restart(cluster):
+    restart_daemon(cluster)
+    cluster.await_log("precoold", "job history loaded")
+
+
+def test_two_jobs_on_a_node_each_learn_their_own_draw_by_the_fourth_run(cluster):
+    for run in range(3):
+        jobs = [submit(cluster, f"half_{run}", 225, 5), submit(cluster, f"hot_{run}", 360, 5)]
+        assert [float(stored(cluster, job)["node_watts_peak"]) for job in jobs] == [1500, 2040]
+    assert not (cluster.folder / "nvml/r1n1/open").exists(), "the driver is let go"
+
+    watts, why = first_estimate(cluster, "half_3")
+    assert watts == pytest.approx(1500, rel=0.03)
+    assert "3 earlier runs of this user and name" in why
+
+    cluster.stop("precoold", signal.SIGKILL)
+    restart(cluster)
+    assert first_estimate(cluster, "hot_3")[0] == pytest.approx(2040, rel=0.03)
+
+
+def test_a_booking_follows_the_job_and_its_warm_up_is_recorded(cluster):
+    job = submit(cluster, "slow", 50, gpus=8)
+    wait_for(lambda: booked(cluster, job) == pytest.approx(600 + 8 * 50 * 1.05, rel=0.1), "the booking to fall")
+    for gpu in range(8):
+        cluster.write(f"nvml/r1n1/{gpu}", "400")
+    wait_for(lambda: booked(cluster, job) >= 600 + 8 * 400, "the booking to rise")
+    assert "its GPUs' measured power" in cluster.precool("why", str(job)).stdout
+    cluster.cancel_all()
+    record = stored(cluster, job)
+    assert record["state"] == "FAILED"
+    assert float(record["warm_up_s"]) >= 6
+
+
+def test_amd_gpus_are_read_from_hwmon(cluster):
+    for gpu in range(8):
+        (cluster.folder / f"hwmon/hwmon{gpu}").mkdir(parents=True)
+        cluster.write(f"hwmon/hwmon{gpu}/name", "amdgpu\n")
+        cluster.write(f"hwmon/hwmon{gpu}/power1_average", f"{(100 + gpu) * 10**6}\n")
+    stand_in_gpus.use(cluster, f"hwmon={cluster.folder}/hwmon")
+    job = cluster.sbatch("-J amd -w r1n1 --gres=gpu:2")
+    wait_for(lambda: booked(cluster, job) == pytest.approx(600 + 201 * 1.05, abs=1), "the booking to follow")
+
+
+@pytest.mark.parametrize("fault", ["hang", "crash", "lost"])
+def test_a_driver_fault_costs_the_job_nothing(cluster, fault):
+    cluster.write("nvml/r1n1/0", fault)
+    cluster.write("nvml/r1n1/0.reads", "")
+    job = cluster.sbatch("-w r1n1 --gres=gpu:8", "until [ -e go ]; do sleep 0.1; done; rm go")
+    wait_for((cluster.folder / "nvml/r1n1/0.reads").read_text, "the sampler to meet the fault")
+    if fault == "lost":
+        cluster.await_log("precoold", "node r1n1: GPUs are not measured: nvmlDeviceGetPowerUsage gives NVML error 15")
+        assert not (cluster.folder / "nvml/r1n1/open").exists()
+    cluster.write("go", "")
+    assert cluster.await_state(job, "COMPLETED")["Restarts"] == "0"
+
+
+def test_an_ordinary_user_can_neither_report_nor_stop_a_sampler(cluster):
+    if cluster.hosts.user != "root":
+        pytest.skip("only root can act as another user")
+    job = submit(cluster, "watched", 300)
+    [sampler] = wait_for(lambda: samplers(cluster), "the sampler")
+    as_nobody = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
+    call = f'{{"call": "sample", "job": {job}, "node": "r1n1", "last": true}}'
+    credential = cluster.run(*as_nobody, "munge", f"--socket={cluster.hosts.munge_socket}", "-s", call).stdout
+    assert cluster.http("precoold", "POST", "/v1/call", credential)[0] == 403
+
+    cluster.run(*as_nobody, "/usr/bin/python3", "-c", SEND_END, address_of(cluster, sampler), host="r1n1")
+    reads = cluster.folder / "nvml/r1n1/3.reads"
+    before = wait_for(lambda: reads.exists() and reads.stat().st_size, "a reading")
+    wait_for(lambda: reads.stat().st_size >= before + 2, "readings to go on")
+
+
+SEND_END = r"""
+import socket, sys
+socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(b"", sys.argv[1].replace("@", "\0"))
+"""
+
+
+def address_of(cluster, sampler):
+    inode = cluster.run("stat", "-Lc%i", f"/proc/{sampler}/fd/0", host="r1n1").stdout.strip()
+    sockets = (line.split() for line in cluster.run("cat", "/proc/net/unix", host="r1n1").stdout.splitlines())
+    return next(words[7] for words in sockets if words[6] == inode)
+
+
+def test_node_power_is_learned_where_a_job_has_the_node(cluster):
+    stand_in_gpus.use(cluster, "sampler=off")
+    cluster.write("nvml/r1n2/power", "600")
+    cluster.stop("r1n2")
+    preload = f"LD_PRELOAD={cluster.folder}/nvml/stand-in-nvml.so"
+    cluster.start("r1n2", "r1n2", ["env", "SLURMD_NODENAME=r1n2", preload, "slurmd", "-D", "-N", "r1n2"])
+    job = cluster.sbatch("-J whole -w r1n2 --gres=gpu:8")
+    readings = iter(range(10**6))
+
+    def follows():
+        cluster.write("nvml/r1n2/power", str(2600 + next(readings) % 7))
+        cluster.run("scontrol", "update", "NodeName=r1n2", "Comment=read")  # a new reading alone is no change to Slurm
+        return booked(cluster, job) == pytest.approx(600 + 2000 * 1.05, abs=10)
+
+    wait_for(follows, "the booking to follow the node's power")
+    cluster.cancel_all()
+    assert float(stored(cluster, job)["node_watts_peak"]) == pytest.approx(2603, abs=4)
+
+
+def import_runs(cluster, name):
+    rows = [f"{name}{i},{cluster.hosts.user},{name},1,4,1,{i * 1000},{i * 1000 + 900},1200\n" for i in range(1, 30)]
+    cluster.write(
+        "past.csv", "job_id,user,name,nodes,gpus_per_node,cpus_per_node,start,end,node_watts_mean\n" + "".join(rows)
+    )
+    loads = cluster.log("precoold").count("job history loaded")
+    cluster.precool("history", "import", "past.csv")
+    wait_for(lambda: cluster.log("precoold").count("job history loaded") > loads, "the import to be picked up")
+
+
+def test_an_import_is_picked_up_and_a_damaged_file_is_left_alone(cluster):
+    import_runs(cluster, "imported")
+    assert first_estimate(cluster, "imported")[0] == pytest.approx(1200, rel=0.03)
+
+    cluster.precool("history", "backup", "copy.db")
+    cluster.stop("precoold")
+    database = "precool-state/ctl/history.db"
+    cluster.run("dd", "if=/dev/zero", f"of={database}", "bs=4096", "seek=1", "count=1", "conv=notrunc")
+    damaged = cluster.run("cksum", database).stdout
+    cluster.start("precoold")
+    cluster.await_log("precoold", "estimates fall back on the GPU count")
+    assert first_estimate(cluster, "imported")[0] == 2400
+    assert metric(cluster, "history_up") == 0
+    assert cluster.run("cksum", database).stdout == damaged
+
+    cluster.run("mv", "copy.db", database)
+    cluster.await_log("precoold", "job history is usable again", timeout=120)
+    assert first_estimate(cluster, "imported")[0] == pytest.approx(1200, rel=0.03)
+
+
+LOCK = """
+import signal, sqlite3
+database = sqlite3.connect("precool-state/ctl/history.db")
+database.execute("BEGIN EXCLUSIVE")
+print("locked", flush=True)
+signal.pause()
+"""
+
+
+def test_a_stalled_store_delays_no_job_and_loses_no_run(cluster):
+    cluster.start("lock", "ctl", ["env", "-C", str(cluster.folder), "/usr/bin/python3", "-c", LOCK])
+    cluster.await_log("lock", "locked")
+    job = submit(cluster, "stalled", 300, 5)
+    cluster.await_state(job, "COMPLETED")
+    started_request(cluster, "r1", submit(cluster, "next", 300))
+    cluster.stop("lock")
+    assert float(stored(cluster, job)["node_watts_peak"]) == 1800
