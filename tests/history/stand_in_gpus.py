@@ -11,6 +11,7 @@ set_all() {
 set_all "$1"
 : >"$gpu.reads"
 until [ "$(wc -c <"$gpu.reads")" -ge "${2:-100000}" ]; do sleep 0.1; done
+set_all 60
 """
 
 
