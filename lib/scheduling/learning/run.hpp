@@ -53,7 +53,7 @@ constexpr std::int64_t shortest_run_s = 60;
 
 struct Settings {
     bool learn = true;
-    double risk = 0.05;  ///< the share of jobs that may be underestimated; of node-hours, twice as much
+    double risk = 0.05;  ///< the share of jobs that may be underestimated
     Seconds settle{120}; ///< how long a running job is watched before its booking may fall
     std::int64_t keep_jobs = 1'000'000;
     std::optional<Seconds> keep_for;
