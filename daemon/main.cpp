@@ -2,6 +2,7 @@
 #include "adapters/process/log.hpp"
 #include "adapters/process/service.hpp"
 #include "adapters/slurm/writer.hpp"
+#include "page.hpp"
 #include "routes.hpp"
 
 #include <shared_mutex>
@@ -36,6 +37,7 @@ class Current {
             return serve_call(*daemon_, request, respond);
         if (reads && request.path == Path{"v1", "status"}) return respond(status_response(*daemon_));
         if (reads && request.path == Path{"metrics"}) return respond(metrics_response(*daemon_));
+        if (auto page = reads ? page_.serve(*daemon_, request.path) : std::nullopt) return respond(std::move(*page));
         throw http::Problem{404, "there is no such page; try /, /metrics or /v1/status"};
     }
 
@@ -65,6 +67,8 @@ class Current {
     /// Returns only if the engine is not stuck.
     void check_alive() const { static_cast<void>(daemon_->engine.is_acting()); }
 
+    void record_history() { page_.record(*daemon_); }
+
   private:
     /// Requests to the racks are left to lapse: their jobs are still running.
     void stop_locked(bool releases) {
@@ -80,6 +84,7 @@ class Current {
 
     std::string config_file_;
     std::optional<std::pair<config::SiteConfig, client::SlurmConf>> first_;
+    Page page_;
     std::shared_mutex mutex_;
     std::optional<SiteDaemon> daemon_;
 };
@@ -102,6 +107,7 @@ int run(const std::string& config_file) {
     for (auto signal = service::Signal::none; signal != service::Signal::stop;
          signal = service::wait_until(service::now() + Seconds{2})) {
         if (signal == service::Signal::reload) current.reload();
+        current.record_history();
         current.check_alive();
         service::notify_alive();
     }

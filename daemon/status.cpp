@@ -146,6 +146,9 @@ http::Response metrics_response(const SiteDaemon& daemon) {
     by_rack("rack_booked_watts", "Idle draw plus running and held jobs.", key("booked_w"));
     by_rack("rack_spare_watts", "Capacity that placement may still book.", key("spare_w"));
     by_rack("rack_flow_litres_per_minute", "Coolant flow.", key("flow_lpm"));
+    by_rack("rack_target_flow_litres_per_minute", "The flow that the controller wants.", key("target_flow_lpm"));
+    by_rack("rack_power_watts", "Measured power, where the rack has a meter.", key("power_w"));
+    by_rack("rack_supply_celsius", "Supply temperature.", key("supply_c"));
     by_rack("rack_outlet_celsius", "Outlet temperature.", key("outlet_c"));
     by_rack("rack_limit_celsius", "The outlet's limit.", key("limit_c"));
     by_rack("rack_fenced_nodes", "Nodes closed to new jobs.", key("fenced_nodes"));
@@ -159,6 +162,9 @@ http::Response metrics_response(const SiteDaemon& daemon) {
     const Tally tally = daemon.engine.tally();
     const SlurmLoop::Health slurm = daemon.slurm_health();
     metrics.single("acting", "0 on a daemon that stands by.", status["acting"] == true ? 1 : 0);
+    metrics.single("observing", "1 in observe mode.", daemon.config.site.observe ? 1 : 0);
+    metrics.family("build_info", "The daemon's release.");
+    metrics.sample(1, "version", PRECOOL_VERSION);
     metrics.single("jobs", "Jobs in the ledger.", status["jobs"]);
     metrics.single("held_jobs", "Jobs that wait for their racks.", status["held_jobs"]);
     metrics.single("held_seconds_total", "Time that jobs were held.", tally.held_s);
