@@ -7,7 +7,7 @@
 #include "core/text.hpp"
 #include "daemon_link.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <future>
 #include <set>
@@ -76,7 +76,7 @@ void check_controllers(const config::SiteConfig& config, Findings& findings) {
         for (const auto& [rack, report, trouble] : racks::read_reports(config, controller, reply)) {
             const std::string where = fmt::format("rack {} at {}", config.site.racks[rack].name, controller.url);
             if (!report)
-                findings.bad(where + ": " + trouble, fix_for(reply));
+                findings.bad(fmt::format("{}: {}", where, trouble), fix_for(reply));
             else if (!report->alarms.empty())
                 findings.bad(fmt::format("{} has alarms: {}", where, fmt::join(report->alarms, ", ")),
                              "see the controller's log");
@@ -90,6 +90,19 @@ void check_controllers(const config::SiteConfig& config, Findings& findings) {
     if (findings.problems() == before) Findings::good("every rack's controller answers and takes its token");
 }
 
+/// As far as the daemon's status shows its configuration.
+void check_is_current(const config::SiteConfig& config, const http::Json& status, Findings& findings) {
+    const auto is_same = [](const SiteRack& rack, const http::Json& shown) {
+        return shown.at("name") == rack.name && shown.at("nodes") == rack.nodes.size();
+    };
+    const auto& racks = status.at("racks").get_ref<const http::Json::array_t&>();
+    if ((status.at("mode") == "observe") != config.site.observe ||
+        !std::ranges::equal(config.site.racks, racks, is_same))
+        findings.bad("precoold runs with other racks or another mode than the file's", "systemctl reload precoold");
+    const auto paused = std::ranges::count_if(racks, [](const http::Json& rack) { return rack.at("paused") == true; });
+    if (paused > 0) Findings::note(fmt::format("racks paused: {}; precool resume ends that", paused));
+}
+
 void check_daemon(const config::SiteConfig& config, bool has_plugin, Findings& findings) {
     http::Json status;
     try {
@@ -100,6 +113,7 @@ void check_daemon(const config::SiteConfig& config, bool has_plugin, Findings& f
     }
     Findings::good(fmt::format("precoold {} answers, in mode {}", status.at("version").get<std::string>(),
                                status.at("mode").get<std::string>()));
+    check_is_current(config, status, findings);
     for (const std::string trouble : status.at("troubles")) findings.bad("precoold: " + trouble, "see its log");
     std::map<std::string, std::vector<std::string>> other_releases;
     for (const auto& [node, version] : status.at("hook_versions").items())

@@ -18,6 +18,11 @@ class Findings {
     int problems_ = 0;
 };
 
+constexpr Seconds prolog_margin{3}; ///< the hooks keep this clear of Slurm's timeouts
+
+/// Whether the program is ours, or a short script that names it.
+bool leads_to(const std::filesystem::path& program, std::string_view ours);
+
 /// Reads slurm.conf and plugstack.conf for the hooks and the timeouts. Says whether the plugin is installed.
 bool check_hooks(const config::SiteConfig& config, const client::SlurmConf& slurm, Findings& findings);
 

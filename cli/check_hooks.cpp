@@ -1,6 +1,8 @@
+#include "../prolog/chain.hpp"
 #include "check.hpp"
 #include "core/owned.hpp"
 #include "core/text.hpp"
+#include "scontrol.hpp"
 
 #include <dlfcn.h>
 #include <fmt/format.h>
@@ -17,27 +19,47 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr Seconds margin{3}; // the hooks keep this clear of Slurm's timeouts
+struct PluginLine {
+    fs::path path;
+    bool required = false;
+    std::string daemons;
+};
 
-/// Whether the program is ours, or a short script that names it.
-bool leads_to(const fs::path& program, std::string_view ours) {
-    std::error_code unreadable;
-    if (fs::weakly_canonical(program, unreadable).filename() == ours) return true;
-    std::string start(16'384, '\0');
-    std::ifstream{program}.read(start.data(), static_cast<std::streamsize>(start.size()));
-    return start.starts_with("#!") && start.find(ours) != std::string::npos;
+/// What slurmctld runs with, which may be older or newer than the files and than this program.
+struct Running {
+    std::string release =
+        fmt::format("{}.{:02}", SLURM_VERSION_MAJOR(SLURM_VERSION_NUMBER), SLURM_VERSION_MINOR(SLURM_VERSION_NUMBER));
+    std::optional<std::vector<std::string>> prologs; ///< unknown if slurmctld does not answer
+};
+
+Running ask_slurmctld(const client::SlurmConf& slurm) {
+    Running running;
+    const auto text = scontrol_show("config", slurm.file());
+    if (!text) return running;
+    running.prologs.emplace();
+    for (const auto line : split(*text, '\n')) {
+        const std::string_view value = trim(line.substr(line.find('=') + 1));
+        if (line.starts_with("SLURM_VERSION")) running.release = value.substr(0, value.find('.', 3));
+        if (line.starts_with("PrologSlurmctld")) running.prologs->emplace_back(value);
+    }
+    return running;
 }
 
-/// The path on the plugin's line in plugstack.conf or in a file that it includes, and whether it is `required`.
-std::optional<std::pair<fs::path, bool>> plugin_line(const fs::path& file, int depth = 0) {
+/// The plugin's line in plugstack.conf, or in a file that it includes.
+std::optional<PluginLine> plugin_line(const fs::path& file, int depth = 0) {
     std::ifstream stream{file};
     for (std::string line; depth < 8 && std::getline(stream, line);) {
         std::string kind;
         std::string path;
-        std::istringstream{line} >> kind >> path;
+        std::istringstream words{line.substr(0, line.find('#'))};
+        words >> kind >> path;
         kind = lower(kind);
-        if ((kind == "optional" || kind == "required") && fs::path{path}.filename() == "precool.so")
-            return {{path, kind == "required"}};
+        if ((kind == "optional" || kind == "required") && fs::path{path}.filename() == "precool.so") {
+            PluginLine found{.path = path, .required = kind == "required"};
+            for (std::string word; words >> word;)
+                if (word.starts_with("daemons=")) found.daemons = word.substr(word.find('=') + 1);
+            return found;
+        }
         if (kind != "include") continue;
         glob_t found{};
         const Owned<glob_t, globfree> owner{&found};
@@ -53,7 +75,7 @@ std::string release_of(unsigned long version) {
 }
 
 /// Slurm skips an optional plugin that it cannot load, and says nothing.
-void check_plugin(const fs::path& path, Findings& findings) {
+void check_plugin(const fs::path& path, const std::string& release, Findings& findings) {
     if (!path.is_absolute()) return Findings::note("the plugin is named without its folder, so it was not checked");
     if (!fs::exists(path))
         return findings.bad(path.string() + " is missing, so sbatch here has no --precool-watts",
@@ -62,10 +84,10 @@ void check_plugin(const fs::path& path, Findings& findings) {
     const auto* built_for = static_cast<const unsigned*>(plugin ? dlsym(plugin.get(), "plugin_version") : nullptr);
     if (built_for == nullptr)
         return findings.bad(fmt::format("the plugin cannot be loaded: {}", dlerror()), "install it again");
-    if (release_of(*built_for) != release_of(SLURM_VERSION_NUMBER))
-        return findings.bad(fmt::format("{} is built for Slurm {}, but this is {}", path.string(),
-                                        release_of(*built_for), release_of(SLURM_VERSION_NUMBER)),
-                            "install the plugin that was built for this release");
+    if (release_of(*built_for) != release)
+        return findings.bad(
+            fmt::format("{} is built for Slurm {}, but this is {}", path.string(), release_of(*built_for), release),
+            "install the plugin that was built for this release");
     const auto finds_library = reinterpret_cast<const char* (*)()>(dlsym(plugin.get(), "precool_plugin_trouble"));
     if (const char* trouble = finds_library != nullptr ? finds_library() : nullptr)
         return findings.bad(fmt::format("the plugin cannot load libprecool: {}", trouble),
@@ -73,7 +95,27 @@ void check_plugin(const fs::path& path, Findings& findings) {
     Findings::good("the plugin loads, and is built for Slurm " + release_of(*built_for));
 }
 
-bool check_slurmctld_hooks(const client::SlurmConf& slurm, Findings& findings) {
+void check_reach(const config::SiteConfig& config, std::string_view daemons, Findings& findings) {
+    for (const auto text : daemons.empty() ? std::vector<std::string_view>{} : split(daemons, ',')) {
+        const auto address = http::Address::parse(text);
+        if (!address)
+            return findings.bad(fmt::format("daemons={} in plugstack.conf is not HOST:PORT", text), "correct it");
+        if (config.listen.is_loopback() && !address->is_loopback())
+            return findings.bad(
+                fmt::format("the plugin calls {}, but precoold listens only on {}", text, config.listen.text()),
+                fmt::format("set listen = \"0.0.0.0:{}\", and restart precoold", address->port));
+    }
+}
+
+/// The hooks pass over a program that they cannot run, and only syslog hears of it.
+void check_chain(const fs::path& folder, Findings& findings) {
+    for (const fs::path& program : scripts_in(folder))
+        if (access(program.c_str(), X_OK) != 0)
+            findings.bad(program.string() + " cannot be run, so jobs go on without it",
+                         "make it executable, or remove it");
+}
+
+bool check_slurmctld_hooks(const client::SlurmConf& slurm, const Running& running, Findings& findings) {
     const auto prologs = slurm.all("prologslurmctld");
     const auto ours =
         std::ranges::find_if(prologs, [](const auto& program) { return leads_to(program, "precool-prolog"); });
@@ -87,6 +129,8 @@ bool check_slurmctld_hooks(const client::SlurmConf& slurm, Findings& findings) {
                 "slurm.conf has {} PrologSlurmctld lines; Slurm runs only one, or starts the job when the first exits",
                 prologs.size()),
             "keep precool's line, and link the other programs into the folder prolog.d beside precool.toml");
+    else if (running.prologs && std::ranges::count(*running.prologs, *ours) == 0)
+        findings.bad("slurmctld has not yet read PrologSlurmctld=" + *ours, "run scontrol reconfigure");
     else
         Findings::good("PrologSlurmctld runs precool-prolog");
     if (std::ranges::none_of(slurm.all("epilogslurmctld"),
@@ -103,23 +147,42 @@ void check_timeouts(const config::SiteConfig& config, const client::SlurmConf& s
     if (hold > clients_wait)
         findings.bad(fmt::format("max_hold_s = {:g} is longer than srun and salloc wait", hold.count()),
                      "use 400 or less");
-    if (!allowed || hold == Seconds{0} || hold + margin <= *allowed) return;
+    if (!allowed || hold == Seconds{0} || hold + prolog_margin <= *allowed) return;
     const bool is_launch = on_node && allowed != slurm.prolog_may_take(false);
     findings.bad(fmt::format("max_hold_s = {:g}, but Slurm lets a prolog take only {:g} s, so holds are cut short",
                              hold.count(), allowed->count()),
                  fmt::format("raise {} in slurm.conf to {:g} or more, or lower max_hold_s",
                              is_launch ? "BatchStartTimeout" : "PrologEpilogTimeout (PrologTimeout from 25.05)",
-                             (hold + margin).count()));
+                             (hold + prolog_margin).count()));
 }
 
 } // namespace
 
+bool leads_to(const fs::path& program, std::string_view ours) {
+    std::error_code unreadable;
+    if (fs::weakly_canonical(program, unreadable).filename() == ours) return true;
+    std::string start(16'384, '\0');
+    std::ifstream{program}.read(start.data(), static_cast<std::streamsize>(start.size()));
+    return start.starts_with("#!") && start.find(ours) != std::string::npos;
+}
+
 bool check_hooks(const config::SiteConfig& config, const client::SlurmConf& slurm, Findings& findings) {
-    const bool has_prolog = check_slurmctld_hooks(slurm, findings);
+    const Running running = ask_slurmctld(slurm);
+    if (running.release != Running{}.release)
+        Findings::note(fmt::format("precool is built for Slurm {}, and slurmctld is {}; build it again before the "
+                                   "next upgrade",
+                                   Running{}.release, running.release));
+    for (const char* key : {"PrologSlurmctld", "EpilogSlurmctld"})
+        for (const auto& program : slurm.all(lower(key)))
+            if (std::error_code hidden; !fs::exists(program, hidden) && !hidden)
+                findings.bad(fmt::format("{}={} does not exist", key, program), "correct the path, or remove the line");
+    const bool has_prolog = check_slurmctld_hooks(slurm, running, findings);
+    for (const char* folder : {"prolog.d", "epilog.d"}) check_chain(config.file.parent_path() / folder, findings);
     const fs::path plugstack = slurm.file().parent_path() / slurm.get("plugstackconfig", "plugstack.conf");
     const auto plugin = plugin_line(plugstack);
-    if (plugin) check_plugin(plugin->first, findings);
-    if (plugin && plugin->second)
+    if (plugin) check_plugin(plugin->path, running.release, findings);
+    if (plugin) check_reach(config, plugin->daemons, findings);
+    if (plugin && plugin->required)
         findings.bad("the plugin is `required`, so sbatch and slurmd stop whenever it cannot load",
                      "write `optional` in " + plugstack.string());
     if (!has_prolog && !plugin) {

@@ -8,6 +8,7 @@
 /// The subcommands of `precool`. Each gets the variable that --config fills, to read when it runs.
 namespace precool::cli {
 
+Command init_command(const std::string& config);
 Command check_command(const std::string& config);
 Command status_command(const std::string& config);
 Command why_command(const std::string& config);

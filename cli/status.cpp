@@ -6,7 +6,7 @@
 #include "core/text.hpp"
 #include "daemon_link.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace precool::cli {
 namespace {

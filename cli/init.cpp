@@ -1,0 +1,313 @@
+// precool init: a first configuration, from the live cluster.
+
+#include "init.hpp"
+
+#include "adapters/config/locate.hpp"
+#include "adapters/config/site_config.hpp"
+#include "adapters/slurm/hostlist.hpp"
+#include "check.hpp"
+#include "commands.hpp"
+#include "core/owned.hpp"
+#include "core/text.hpp"
+#include "scontrol.hpp"
+
+#include <fcntl.h>
+#include <fmt/ranges.h>
+#include <grp.h>
+#include <pwd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <set>
+
+namespace precool::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr Watts node_idle{600};
+constexpr std::string_view stub_address = "127.0.0.1:6832"; // beside a real controller's port
+
+struct Arguments {
+    std::string inventory;
+    std::string rack_feature;
+    std::string controller;
+    std::string slurm_conf;
+    bool simulate = false;
+};
+
+void tell(std::string_view line) { fmt::print(stderr, "{}\n", printable(line)); }
+
+std::string toml_text(std::string_view text) {
+    std::string quoted;
+    for (const char c : printable(text)) quoted += c == '"' || c == '\\' ? std::string{'\\', c} : std::string{c};
+    return '"' + quoted + '"';
+}
+
+std::string shell_word(std::string_view text) {
+    std::string quoted;
+    for (const char c : text) quoted += c == '\'' ? std::string{R"('\'')"} : std::string{c};
+    return "'" + quoted + "'";
+}
+
+/// Leaves a file that is already there alone. Says whether it made one.
+bool create(const fs::path& file, std::string_view text, mode_t mode) {
+    const int descriptor = open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    if (descriptor < 0 && errno == EEXIST) return false;
+    const Owned<std::FILE, std::fclose> stream{descriptor < 0 ? nullptr : fdopen(descriptor, "w")};
+    if (stream && std::fwrite(text.data(), 1, text.size(), stream.get()) == text.size() &&
+        std::fflush(stream.get()) == 0)
+        return true;
+    const std::string cause = std::strerror(errno);
+    if (descriptor >= 0) unlink(file.c_str());
+    throw std::runtime_error{fmt::format("cannot write {}: {}", file.string(), cause)};
+}
+
+/// For SlurmUser, as whom precoold runs, and for the group of a controller on this host.
+void create_token(const fs::path& file, const client::SlurmConf& slurm) {
+    std::array<unsigned char, 32> secret{};
+    if (getentropy(secret.data(), secret.size()) != 0) throw std::runtime_error{"the system gives no random bytes"};
+    const group* controllers = geteuid() == 0 ? getgrnam("precool") : nullptr;
+    const gid_t gid = controllers != nullptr ? controllers->gr_gid : getegid();
+    if (!create(file, fmt::format("{:02x}\n", fmt::join(secret, "")), controllers != nullptr ? 0640 : 0600)) return;
+    const passwd* owner = getpwnam(slurm.get("slurmuser", "root").c_str());
+    if (owner == nullptr || chown(file.c_str(), owner->pw_uid, gid) != 0)
+        tell(fmt::format("Let SlurmUser read {}.", file.string()));
+}
+
+RackMap find_racks(const Arguments& arguments, const client::SlurmConf& slurm, Nodes nodes) {
+    if (!arguments.inventory.empty()) return racks_from_inventory(arguments.inventory, nodes);
+    RackMap map = racks_from_features(arguments.rack_feature, nodes);
+    if (!map.racks.empty() || !arguments.rack_feature.empty()) return map;
+    map = racks_from_topology(scontrol_show("topology", slurm.file()).value_or(""), nodes);
+    return map.racks.empty() ? one_rack(nodes) : map;
+}
+
+std::string gpu_tables(Nodes nodes, std::vector<std::string>& notes) {
+    std::set<std::string> types;
+    for (const auto& node : nodes)
+        for (const auto& gres : node.gres)
+            if (gres.kind == scheduling::Gres::Kind::gpu) types.insert(gres.type);
+    const scheduling::Boards boards;
+    std::string text = "\n# The most that one GPU of each GRES type adds to an idle node.\n";
+    for (const auto& type : types) {
+        const std::string name = toml_text(type.empty() ? "default" : type);
+        const bool is_known = boards.knows(type);
+        text += fmt::format("[gpu.{}]\nwatts = {:.0f} # {}\n", name, boards.watts_of(type).value,
+                            is_known ? "from the built-in table" : "A GUESS: see nvidia-smi -q -d POWER");
+        if (!is_known) notes.push_back(fmt::format("The watts of [gpu.{}] are a guess: correct them.", name));
+    }
+    return text;
+}
+
+std::string token_of(const DraftRack& rack, const Arguments& arguments) {
+    return arguments.simulate ? "stub.token" : rack.name + ".token";
+}
+
+std::string rack_table(const DraftRack& rack, const Arguments& arguments) {
+    std::vector<std::string> names;
+    names.reserve(rack.nodes.size());
+    for (const auto* node : rack.nodes) names.push_back(node->name);
+    std::string url = !rack.controller.empty()        ? rack.controller
+                      : !arguments.controller.empty() ? arguments.controller
+                                                      : "https://{rack}.cooling.example:6831";
+    constexpr std::string_view blank = "{rack}";
+    if (const auto at = url.find(blank); at != std::string::npos) url.replace(at, blank.size(), rack.name);
+    if (arguments.simulate) url = fmt::format("http://{}", stub_address);
+    return fmt::format("\n[[rack]]\nname = {}\nnodes = {}\nnode_idle_w = {:g} # a guess at one idle node's draw\n"
+                       "other_w = 0 # switches and the like\ncontroller = {}\ntoken_file = {}\n",
+                       toml_text(rack.name), toml_text(slurm::fold_hosts(names)), node_idle.value, toml_text(url),
+                       toml_text(token_of(rack, arguments)));
+}
+
+/// As other hosts reach them: SlurmctldHost is NAME or NAME(ADDRESS).
+std::vector<std::string> daemon_addresses(const client::SlurmConf& slurm) {
+    std::vector<std::string> addresses;
+    for (std::string host : slurm.all("slurmctldhost")) {
+        if (const auto open = host.find('('); open != std::string::npos)
+            host = host.substr(open + 1, host.size() - open - 2);
+        addresses.push_back(http::Address{.host = host, .port = 6830}.text());
+    }
+    if (addresses.empty()) addresses.push_back(slurm.get("controlmachine", "127.0.0.1") + ":6830");
+    return addresses;
+}
+
+std::string site_file(RackMap& map, Nodes nodes, const client::SlurmConf& slurm, const Arguments& arguments) {
+    const auto daemons = daemon_addresses(slurm);
+    const Seconds allowed = slurm.prolog_may_take(false).value_or(Seconds{3600});
+    std::string text = fmt::format(
+        R"(# Drafted by precool init, with racks from {}. precool check tests it.
+
+# "observe" logs what would be done and changes nothing; "control" does it.
+mode = "{}"
+
+# Hooks, /metrics and the status page. The plugin on other hosts needs "0.0.0.0:6830".
+listen = "{}:6830"
+{}daemons = ["{}"]
+state_dir = "/var/lib/precool"
+slurm_conf = {}
+
+# The longest that a job waits for its racks.
+max_hold_s = {:g}
+)",
+        map.source, arguments.simulate ? "control" : "observe", daemons.size() > 1 ? "0.0.0.0" : "127.0.0.1",
+        daemons.size() > 1 ? "" : "# ", fmt::join(daemons, R"(", ")"), toml_text(fs::absolute(slurm.file()).string()),
+        std::clamp(allowed - prolog_margin, Seconds{0}, Seconds{120}).count());
+    text += gpu_tables(nodes, map.notes);
+    for (const DraftRack& rack : map.racks) text += rack_table(rack, arguments);
+    return text;
+}
+
+/// Cold plates that take the racks' nameplate, so that no job is fenced out by a made-up limit.
+std::string stub_file(const RackMap& map) {
+    std::string text = fmt::format("# Simulated racks, for precool-controller-stub.\nlisten = \"{}\"\n"
+                                   "token_file = \"stub.token\"\nstate_dir = \"/var/lib/precool-controller\"\n",
+                                   stub_address);
+    const scheduling::Boards boards;
+    for (const DraftRack& rack : map.racks) {
+        const Watts idle = node_idle * static_cast<double>(rack.nodes.size());
+        Watts full = idle;
+        for (const auto* node : rack.nodes) full += boards.price(node->gres, node->gres);
+        text += fmt::format(R"(
+[[rack]]
+name = {}
+kind = "cold-plate"
+setpoint_c = 42
+limit_c = 45
+idle_w = {:.0f}
+design_w = {:.0f}
+max_flow_lpm = {:.1f}
+curve = [{{ supply_c = 32, lpm_per_kw = 1.44 }}]
+valve = {{ stroke_s = 30 }}
+)",
+                            toml_text(rack.name), idle.value, full.value, full.value / 500);
+    }
+    return text;
+}
+
+/// slurm.conf names this script, which no package owns: a PrologSlurmctld that is missing fails every job.
+std::string hook_script(const std::string& hook, const fs::path& config) {
+    return fmt::format(R"(#!/bin/sh
+# slurmctld runs this. It outlives precool's removal, and then runs only the site's own programs.
+program={0}
+[ -x "$program" ] && exec "$program" --config {1}
+status=0
+for own in {2}/*; do
+    case $own in *~ | *.bak | *.dpkg-* | *.rpm*) continue ;; esac
+    [ -f "$own" ] && [ -x "$own" ] || continue
+    "$own" || {3}
+done
+exit $status
+)",
+                       shell_word(PRECOOL_SBIN_DIR "/precool-" + hook), shell_word(config.string()),
+                       shell_word((config.parent_path() / (hook + ".d")).string()),
+                       hook == "prolog" ? "exit" : "status=$?");
+}
+
+/// Gives the hook's line for slurm.conf, as a comment where it must replace a line of the site's.
+std::string install_hook(const std::string& hook, const std::string& key, const fs::path& config,
+                         const client::SlurmConf& slurm) {
+    const fs::path script = config.parent_path() / hook;
+    const fs::path chain = config.parent_path() / (hook + ".d");
+    fs::create_directories(chain);
+    create(script, hook_script(hook, config), 0755);
+    const auto present = slurm.all(lower(key));
+    std::string line = fmt::format("{}={}\n", key, script.string());
+    if (present.empty()) return line;
+    int order = 0;
+    for (const fs::path program : present) {
+        if (leads_to(program, "precool-" + hook)) continue;
+        const fs::path link = chain / fmt::format("{:02}-{}", ++order, program.filename().string());
+        if (!fs::is_symlink(link)) fs::create_symlink(program, link);
+    }
+    if (order == 0) return "";
+    tell(fmt::format("slurm.conf has its own {}, now linked into {} so that it still runs. Replace its line by: {}",
+                     key, chain.string(), trim(line)));
+    return fmt::format("# In place of the present {}:\n# {}", key, line);
+}
+
+void note_unplaced(RackMap& map, Nodes nodes) {
+    std::set<const slurm::NodeSummary*> placed;
+    for (const DraftRack& rack : map.racks) placed.insert(rack.nodes.begin(), rack.nodes.end());
+    std::vector<std::string> left;
+    for (const auto& node : nodes)
+        if (has_gpus(node) && !placed.contains(&node)) left.push_back(node.name);
+    if (!left.empty()) map.notes.push_back("These GPU nodes are in no rack yet: " + slurm::fold_hosts(left));
+}
+
+int init(const std::string& given, const Arguments& arguments) {
+    if (!arguments.inventory.empty() && !arguments.rack_feature.empty())
+        throw std::runtime_error{"give --inventory or --rack-feature, not both"};
+    if (arguments.simulate && !arguments.controller.empty())
+        throw std::runtime_error{"give --simulate or --controller, not both"};
+    const fs::path file = fs::absolute(config::locate(given, "precool.toml"));
+    const fs::path folder = file.parent_path();
+    for (const fs::path& taken : {file, arguments.simulate ? folder / "stub.toml" : file})
+        if (fs::exists(taken))
+            throw std::runtime_error{taken.string() + " exists; move it away, or draft elsewhere with --config FILE"};
+
+    const client::SlurmConf slurm_conf{arguments.slurm_conf};
+    slurm::initialise(slurm_conf.file());
+    const scheduling::Site no_racks;
+    slurm::Reader reader{no_racks};
+    reader.refresh_cluster();
+    const Nodes nodes = reader.unmapped_nodes();
+    if (std::ranges::none_of(nodes, has_gpus))
+        throw std::runtime_error{"Slurm has no node with a GPU; set Gres=gpu:... on the nodes in slurm.conf"};
+    RackMap map = find_racks(arguments, slurm_conf, nodes);
+    if (map.racks.empty())
+        throw std::runtime_error{
+            fmt::format("no GPU node has a rack in {}; sinfo -N -o '%N %G %f' lists the nodes", map.source)};
+    note_unplaced(map, nodes);
+    const std::string draft = site_file(map, nodes, slurm_conf, arguments);
+    config::read_site_config(config::Table::parse(draft, "the draft"), config::Tokens::leave);
+
+    umask(022); // slurmctld's user must be able to read and run these, whatever root's habit
+    fs::create_directories(folder);
+    for (const DraftRack& rack : map.racks) create_token(folder / token_of(rack, arguments), slurm_conf);
+    if (arguments.simulate) create(folder / "stub.toml", stub_file(map), 0644);
+    const std::string prolog = install_hook("prolog", "PrologSlurmctld", file, slurm_conf);
+    const std::string epilog = install_hook("epilog", "EpilogSlurmctld", file, slurm_conf);
+    create(file, draft, 0644);
+
+    tell(fmt::format("Wrote {}: {} rack{} from {}, with tokens and hooks beside it.", file.string(), map.racks.size(),
+                     map.racks.size() == 1 ? "" : "s", map.source));
+    for (const auto& note : map.notes) tell(note);
+    if (const std::string user = slurm_conf.get("slurmuser", "root"); user != "slurm")
+        tell(fmt::format("precoold must run as SlurmUser: set User={} with systemctl edit precoold.", user));
+    if (!arguments.simulate) tell("Correct each rack's controller, and copy the rack's token to it.");
+    tell("Add the printed lines to slurm.conf, start precoold, run scontrol reconfigure, and then precool check.");
+    // All of stdout is valid in slurm.conf, so it may be appended there.
+    fmt::print("\n# precool, for slurm.conf:\n{}{}# For plugstack.conf, if the nodes are to have the plugin:\n"
+               "# optional {} daemons={}\n",
+               prolog, epilog, PRECOOL_PLUGIN, fmt::join(daemon_addresses(slurm_conf), ","));
+    return 0;
+}
+
+} // namespace
+
+Command init_command(const std::string& config) {
+    const auto arguments = std::make_shared<Arguments>();
+    return {.name = "init",
+            .help = "Drafts precool.toml, tokens and hooks from the live cluster, and prints the lines for Slurm",
+            .options = {{.name = "--inventory",
+                         .help = "A CSV file with the columns rack and nodes, and perhaps controller",
+                         .target = &arguments->inventory},
+                        {.name = "--rack-feature",
+                         .help = "Node features that begin with this name the racks",
+                         .target = &arguments->rack_feature},
+                        {.name = "--controller",
+                         .help = "The controllers' URL, in which {rack} stands for the rack's name",
+                         .target = &arguments->controller},
+                        {.name = "--simulate",
+                         .help = "Also write stub.toml, and use its simulated racks",
+                         .target = &arguments->simulate},
+                        {.name = "--slurm-conf",
+                         .help = "Where slurm.conf is not in its usual place",
+                         .target = &arguments->slurm_conf}},
+            .run = [&config, arguments] { return init(config, *arguments); }};
+}
+
+} // namespace precool::cli

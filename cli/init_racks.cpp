@@ -1,0 +1,199 @@
+// Which nodes share a rack, from whatever the site has written down.
+
+#include "adapters/history/sheet.hpp"
+#include "adapters/slurm/hostlist.hpp"
+#include "core/text.hpp"
+#include "init.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+
+namespace precool::cli {
+namespace {
+
+using slurm::NodeSummary;
+
+/// "Row A / 01" becomes Row-A-01.
+std::string plain_name(std::string_view label) {
+    std::string name;
+    for (const char c : label) {
+        if (std::isalnum(static_cast<unsigned char>(c)) != 0 || (!name.empty() && (c == '_' || c == '.')))
+            name += c;
+        else if (!name.empty() && name.back() != '-')
+            name += '-';
+    }
+    if (name.ends_with('-')) name.pop_back();
+    return name;
+}
+
+/// Gathers nodes into racks. Names match in any letter case.
+class Grouping {
+  public:
+    explicit Grouping(Nodes nodes) {
+        for (const auto& node : nodes) nodes_.emplace(lower(node.name), &node);
+    }
+
+    /// Also by its full domain name.
+    [[nodiscard]] const NodeSummary* find(std::string_view name) const {
+        auto found = nodes_.find(lower(name));
+        if (found == nodes_.end()) found = nodes_.find(lower(name.substr(0, name.find('.'))));
+        return found != nodes_.end() ? found->second : nullptr;
+    }
+
+    /// Gives the node's rack, which is an earlier one if it was placed before.
+    DraftRack& place(const NodeSummary& node, const std::string& rack) {
+        if (const auto earlier = rack_of_.find(&node); earlier != rack_of_.end()) return racks_[earlier->second];
+        const auto [entry, is_new] = index_.try_emplace(lower(rack), racks_.size());
+        if (is_new) racks_.push_back({.name = rack});
+        rack_of_[&node] = entry->second;
+        racks_[entry->second].nodes.push_back(&node);
+        return racks_[entry->second];
+    }
+
+    /// Only the racks that have GPUs.
+    RackMap finish(std::string source) && {
+        std::erase_if(racks_, [](const DraftRack& rack) {
+            return std::ranges::none_of(rack.nodes, [](const auto* node) { return has_gpus(*node); });
+        });
+        for (DraftRack& rack : racks_) std::ranges::sort(rack.nodes); // into Slurm's order
+        return {.source = std::move(source), .racks = std::move(racks_)};
+    }
+
+  private:
+    std::map<std::string, const NodeSummary*> nodes_;
+    std::map<std::string, std::size_t> index_;
+    std::map<const NodeSummary*, std::size_t> rack_of_;
+    std::vector<DraftRack> racks_;
+};
+
+history::Sheet::Column rack_column(const history::Sheet& sheet) {
+    return sheet.column({"rack", "rackname", "rackid", "cabinet"});
+}
+
+history::Sheet::Column node_column(const history::Sheet& sheet) {
+    return sheet.column({"nodes", "node", "nodename", "nodelist", "hostname", "host", "hosts", "device", "name"});
+}
+
+/// A Sheet knows its header by the columns of a job trace, so the inventory's header is lent those.
+std::string with_marked_header(std::string text, const std::string& file) {
+    constexpr int most_title_lines = 99;
+    constexpr std::size_t longest_header = 10'000;
+    std::size_t from = 0;
+    for (int number = 0; number < most_title_lines && from < text.size(); ++number) {
+        const std::size_t end = std::min(text.find_first_of("\r\n", from), text.size());
+        const std::string line = text.substr(from, end - from);
+        for (const char separator : {',', ';', '\t', '|'}) {
+            if (line.find(separator) == std::string::npos || line.size() > longest_header) continue;
+            const std::string mark = fmt::format("{0}job_id{0}start", separator);
+            const history::Sheet header{line + mark, file};
+            if (rack_column(header) && node_column(header)) return text.insert(end, mark);
+        }
+        from = end + 1;
+    }
+    throw history::ReadError{file + ": found no header; give one column the title rack, and another the title nodes"};
+}
+
+/// The value of KEY=VALUE on a line of scontrol's output.
+std::string value_of(std::string_view line, std::string_view key) {
+    for (const auto word : split(line, ' '))
+        if (word.starts_with(key)) return std::string{word.substr(key.size())};
+    return "";
+}
+
+bool names_a_rack(const std::string& feature, const std::string& prefix) {
+    if (!prefix.empty()) return feature.starts_with(prefix);
+    const bool is_numbered = feature.size() > 1 && feature.find_first_not_of("0123456789", 1) == std::string::npos;
+    return (feature.starts_with("rack") && feature != "rack") || (feature.starts_with('r') && is_numbered);
+}
+
+} // namespace
+
+RackMap racks_from_inventory(const std::filesystem::path& file, Nodes nodes) {
+    history::Sheet sheet{with_marked_header(history::Sheet::read_file(file), file), file};
+    const auto racks = rack_column(sheet);
+    const auto hosts = node_column(sheet);
+    const auto controllers = sheet.column({"controller", "controllerurl"});
+    const std::size_t first_lent = sheet.header().size() - 2;
+    Grouping grouping{nodes};
+    std::map<std::string, std::string> labels;
+    std::size_t strangers = 0;
+    std::string first_stranger;
+    while (sheet.next_row()) {
+        const std::string list{sheet.text(hosts)};
+        if (list.empty()) continue;
+        if (!sheet.text(first_lent).empty())
+            sheet.fail("more cells than the header has; put quotes around a list of nodes");
+        const auto names = slurm::expand_hosts(list);
+        if (!names) sheet.fail(hosts, "is not a list of nodes; write it as Slurm does, such as gpu[01-08]");
+        const std::string label = lower(sheet.text(racks));
+        const std::string name = plain_name(sheet.text(racks));
+        for (const auto& host : *names) {
+            const NodeSummary* node = grouping.find(host);
+            if (node == nullptr) {
+                if (strangers++ == 0) first_stranger = host;
+                continue;
+            }
+            if (!is_plain_name(name))
+                sheet.fail(fmt::format("{} has no rack with a short name of letters or digits; fill in the "
+                                       "cell, also where cells were merged",
+                                       host));
+            if (const auto& other = labels.try_emplace(lower(name), label).first->second; other != label)
+                sheet.fail(
+                    fmt::format(R"("{}" and "{}" would both be named {}; spell one rack one way)", other, label, name));
+            DraftRack& rack = grouping.place(*node, name);
+            if (lower(rack.name) != lower(name))
+                sheet.fail(fmt::format("{} is already in rack {}; list it in one rack only", host, rack.name));
+            const std::string_view controller = sheet.value(controllers);
+            if (!controller.empty() && !rack.controller.empty() && rack.controller != controller)
+                sheet.fail(fmt::format("rack {} already has the controller {}; keep one", rack.name, rack.controller));
+            if (!controller.empty()) rack.controller = controller;
+        }
+    }
+    RackMap map = std::move(grouping).finish("the inventory");
+    if (strangers > 0)
+        map.notes.push_back(fmt::format("Slurm has no node for {} of the inventory's names, such as {}. Count what "
+                                        "switches and the like draw in other_w.",
+                                        strangers, first_stranger));
+    return map;
+}
+
+RackMap racks_from_topology(std::string_view topology, Nodes nodes) {
+    Grouping grouping{nodes};
+    for (const auto line : split(topology, '\n')) {
+        const std::string name = plain_name(value_of(line, "SwitchName=") + value_of(line, "BlockName="));
+        if (name.empty() || !value_of(line, "Switches=").empty()) continue;
+        for (const auto& host : slurm::expand_hosts(value_of(line, "Nodes=")).value_or(std::vector<std::string>{}))
+            if (const NodeSummary* node = grouping.find(host)) grouping.place(*node, name);
+    }
+    RackMap map = std::move(grouping).finish("Slurm's topology");
+    map.notes.emplace_back("The topology describes the network: check that each leaf switch is one rack.");
+    return map;
+}
+
+RackMap racks_from_features(std::string_view prefix, Nodes nodes) {
+    Grouping grouping{nodes};
+    for (const auto& node : nodes) {
+        for (const auto feature : split(node.features, ',')) {
+            if (!names_a_rack(lower(feature), lower(prefix))) continue;
+            const std::string name = plain_name(feature);
+            if (const DraftRack& rack = grouping.place(node, name); lower(rack.name) != lower(name))
+                throw std::runtime_error{fmt::format("{} has both {} and {}; say which features name racks with "
+                                                     "--rack-feature PREFIX, or give --inventory",
+                                                     node.name, rack.name, name)};
+        }
+    }
+    return std::move(grouping).finish("node features");
+}
+
+RackMap one_rack(Nodes nodes) {
+    Grouping grouping{nodes};
+    for (const auto& node : nodes)
+        if (has_gpus(node)) grouping.place(node, "r1");
+    RackMap map = std::move(grouping).finish("the list of GPU nodes");
+    map.notes.emplace_back("Nothing in Slurm names racks, so all GPU nodes are in r1. Split it, or give --inventory.");
+    return map;
+}
+
+} // namespace precool::cli
