@@ -40,6 +40,8 @@ if with_slurm
   subdir('sampler')
 endif
 subdir('bench')
+subdir('man')
+subdir('packaging')
 
 if get_option('tests').allowed()
   subdir('tests/unit')

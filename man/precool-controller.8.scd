@@ -1,0 +1,40 @@
+precool-controller(8)
+
+# NAME
+
+precool-controller, precool-controller-stub - move coolant valves ahead of announced heat
+
+# SYNOPSIS
+
+*precool-controller* [*--config* _FILE_] [*--check*]
+
+*precool-controller-stub* [*--config* _FILE_] [*--csv* _FILE_] [*--speed* _N_]
+
+# DESCRIPTION
+
+The controller holds each rack's outlet at its set point, and raises the flow
+before the load that *precoold*(8) announces. A request can only add cooling. A
+lost sensor, a bad configuration and exit all leave the safe output, which is
+fully open unless the site says otherwise. It runs in the foreground, logs to
+stderr, and needs no Slurm.
+
+The stub is the same controller on simulated racks. It touches no device.
+
+# OPTIONS
+
+*--config* _FILE_
+	Default: *$PRECOOL_CONF*, else /etc/precool/controller.toml. Examples are in
+	/usr/share/precool/examples/controllers.
+
+*--check*
+	Checks the file and touches no device.
+
+*--csv* _FILE_
+	Appends each simulated second to this file.
+
+*--speed* _N_
+	Simulated seconds in each real one.
+
+# SEE ALSO
+
+*precool*(1), *precoold*(8), and the manual in /usr/share/doc/precool.

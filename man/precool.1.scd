@@ -1,0 +1,105 @@
+precool(1)
+
+# NAME
+
+precool - open each rack's coolant valve before a Slurm job's heat arrives
+
+# SYNOPSIS
+
+*precool* [*--config* _FILE_] _COMMAND_ [_OPTIONS_]
+
+# OPTIONS
+
+*--config* _FILE_
+	The configuration file, or its folder. Default: *$PRECOOL_CONF*, else
+	precool.toml (for the rack commands, controller.toml) in /etc/precool.
+
+*--help*, *--version*
+	After a command, *--help* describes that command's options.
+
+# SETTING UP
+
+*init* [*--inventory* _CSV_ | *--rack-feature* _PREFIX_] [*--controller* _URL_ | *--simulate*] [*--slurm-conf* _FILE_]
+	Drafts precool.toml, tokens and hook scripts from the live cluster, and
+	prints the lines for slurm.conf and plugstack.conf. It replaces no file.
+
+*check* [*--offline*]
+	Checks the configuration against Slurm, the controllers and the daemon, and
+	gives the fix for each problem. *--offline* reads only precool.toml and its
+	tokens. Run it as root or SlurmUser.
+
+*estimate* *--gres* _STRING_ [*--json*]
+	Prices one node's GRES or TRES string at nameplate watts.
+
+# WATCHING
+
+*status* [*--json*]
+	Shows each rack's capacity, load, spare, flow, outlet and alarms.
+
+*why* _JOBID_ [*--json*]
+	Tells what was estimated for a job, which racks were told, and why it waited.
+
+*events* [*--rack* _RACK_] [*--since* _TIME_] [*--until* _TIME_] [*--limit* _N_] [*--json*]
+	Lists announcements, holds, fences and alarms. A _TIME_ is such as 36h, 7d
+	or 2026-03-31T14:00.
+
+*report* [*--since* _TIME_] [*--until* _TIME_] [*--json*]
+	Sums up what precool did, or in observe mode would have done.
+
+With *PrivateData=jobs* in slurm.conf, these show a user only their own jobs.
+
+# STEPPING IN
+
+These need root or SlurmUser.
+
+*pause* [_RACK_]
+	Stops announcing, holding and fencing for a rack, or all. It outlasts a
+	restart. The controller still follows the outlet temperature.
+
+*resume* [_RACK_]
+	Ends a pause or a release.
+
+*release*
+	Removes precool's fence, features and weights from Slurm, also when the
+	daemon is dead.
+
+# POWER HISTORY
+
+*history import* _FILE_ [*--time-format* _FORMAT_]
+	Learns from the output of sacct --parsable2, a trace or a backup.
+
+*history list* [*--user* _USER_] [*--name* _NAME_] [*--limit* _N_]
+	Shows whole-node watts for each kind of job.
+
+*history export* [_FILE_] [*--user* _USER_] [*--name* _NAME_]
+	Writes the stored jobs as a trace.
+
+*history backup* _FILE_
+	Copies the history, also while the daemon runs.
+
+*backtest* _TRACE_ *--nameplate-w* _W_ [*--predictions* _CSV_] [*--idle-w* _W_] [*--risk-pct* _PCT_] [*--time-format* _FORMAT_]
+	Replays past jobs in time order and scores the power estimates.
+
+# AT THE RACK
+
+*points* [*--json*]
+	Reads every point of controller.toml once, and writes to none.
+
+*calibrate* _RACK_ [*--show*] [*--json*]
+	Steps a live rack's flow and stores its lead time and loop gains.
+
+*run* *--watts* _W_ [*--rack* _RACK_] [*--max-hold-s* _S_] -- _COMMAND_...
+	Pre-cools, then runs a command, with no scheduler.
+
+*simulate* _SCENARIO_ [*--policy* _NAME_] [*--csv* _FILE_] [*--report* _FILE_]
+	Runs the real control code, and its rivals, on simulated racks.
+
+# EXIT STATUS
+
+0 on success; 1 on failure, or if *check* finds a problem; 2 for wrong usage.
+*run* gives its command's status.
+
+# SEE ALSO
+
+*precoold*(8), *precool-controller*(8), *precool-prolog*(8), *spank-precool*(8),
+and the manual in /usr/share/doc/precool.
