@@ -2,3 +2,4 @@ executable('controller-trials', 'controller_trials.cpp', dependencies: sim, buil
 if with_slurm
   executable('time-estimates', 'time_estimates.cpp', dependencies: history_store, build_by_default: false)
 endif
+executable('scale-planning', 'scale_planning.cpp', dependencies: scheduling, build_by_default: false)

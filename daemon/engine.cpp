@@ -111,11 +111,13 @@ bool Engine::is_answered(Waiter& waiter, Instant now) {
         log::warn("job {}: goes on without pre-cooling: slurmctld did not describe it in time", admission.job);
         verdict = {.action = Action::go, .reason = "slurmctld did not describe it in time"};
     }
+    waiter.look_up_asked = waiter.look_up_taken = false; // it may yet be cancelled
     if (verdict.action == Action::requeue) {
         if (requeues_asked_.insert(admission.job).second) errands_.requeues.insert(admission.job);
         verdict = {.action = Action::wait, .reason = verdict.reason};
     }
-    if (verdict.action == Action::wait && waited < answer_within) return false;
+    const bool is_news = admission.is_first && verdict.ready_in > Seconds{0};
+    if (verdict.action == Action::wait && !is_news && waited < answer_within) return false;
     // The job is about to start, which its racks should hear soon.
     if (verdict.action == Action::go) errands_.poll_soon = true;
     admission.answer(verdict);
@@ -189,6 +191,10 @@ void Engine::requeued(JobId job, const std::string& failure) {
         requeues_asked_.erase(job);
         if (!failure.empty()) return coordinator.requeue_failed(job, failure);
         coordinator.see_end(job, now);
+        for (const Waiter& waiter : waiters_)
+            if (waiter.admission.job == job)
+                waiter.admission.answer({.action = Action::go, .reason = "it is back in the queue"});
+        std::erase_if(waiters_, [&](const Waiter& waiter) { return waiter.admission.job == job; });
         errands_.poll_soon = true;
     });
 }

@@ -92,6 +92,7 @@ void SlurmLoop::run_errands(const Errands& errands) {
         try {
             note([](Health& health) { ++health.writes; });
             slurm::requeue(job);
+            requeued_[job] = service::now();
         } catch (const std::runtime_error& error) {
             failure = error.what();
         }
@@ -107,7 +108,7 @@ void SlurmLoop::run_errands(const Errands& errands) {
 }
 
 /// The first SlurmctldHost that answers is the one in control.
-bool SlurmLoop::is_in_control() {
+bool SlurmLoop::is_in_control() const {
     if (!setup_.has_backup) return true;
     for (int index = 0; index < setup_.slurmctld_index; ++index)
         if (slurm::controller_answers(index)) return false;
@@ -174,6 +175,23 @@ void SlurmLoop::read_jobs() {
         coordinator.see_queue(queue);
     });
     if (setup_.on_jobs) setup_.on_jobs(*jobs);
+    hurry_requeued(*queue);
+}
+
+void SlurmLoop::hurry_requeued(const Queue& queue) {
+    constexpr Seconds delay_lasts{150};
+    const Instant now = service::now();
+    std::erase_if(requeued_, [&](const auto& entry) { return now - entry.second > delay_lasts; });
+    if (requeued_.empty()) return;
+    for (const Job& job : queue) {
+        if (job.demand.eligible_at < now + Seconds{5} || requeued_.erase(job.id) == 0) continue;
+        note([](Health& health) { ++health.writes; });
+        try {
+            slurm::begin_soon(job.id);
+        } catch (const std::runtime_error& error) {
+            log::warn("job {}: {}; it waits out Slurm's delay", job.id, error.what());
+        }
+    }
 }
 
 /// Says whether another pass should follow at once.

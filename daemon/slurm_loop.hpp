@@ -39,9 +39,10 @@ class SlurmLoop {
     void look_up(const std::set<scheduling::JobId>& jobs);
     void run_errands(const Errands& errands);
     void poll();
-    bool is_in_control();
+    [[nodiscard]] bool is_in_control() const;
     void read_cluster();
     void read_jobs();
+    void hurry_requeued(const scheduling::Queue& queue);
     bool place();
     void note(const std::function<void(Health&)>& change);
 
@@ -49,7 +50,8 @@ class SlurmLoop {
     Engine* engine_;
     Setup setup_;
     slurm::Reader reader_;
-    std::set<scheduling::JobId> outside_; ///< running, but in no rack
+    std::set<scheduling::JobId> outside_;           ///< running, but in no rack
+    std::map<scheduling::JobId, Instant> requeued_; ///< by us, and still to be spared Slurm's delay
     int single_look_ups_ = 0;
     bool has_read_cluster_ = false;
     Instant read_all_at_ = Instant::min();

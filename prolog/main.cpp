@@ -7,7 +7,9 @@
 #include "core/text.hpp"
 #include "core/units.hpp"
 
+#include <sys/wait.h>
 #include <syslog.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <span>
@@ -61,6 +63,14 @@ Arguments read_arguments(std::span<char*> words) {
     return arguments;
 }
 
+/// In a child process, so that not even a crash can keep the site's scripts from running.
+bool announce(const precool_hook& hook) {
+    const pid_t child = fork();
+    if (child == 0) _exit(precool_announce(&hook) == 0 ? 0 : 1);
+    int status = -1;
+    return child > 0 && waitpid(child, &status, 0) == child && status == 0;
+}
+
 int run(Arguments arguments) {
     const Instant began = std::chrono::steady_clock::now();
     // A folder, not a key: a mistake in precool.toml must never keep the site's own scripts from running.
@@ -87,7 +97,7 @@ int run(Arguments arguments) {
         return status;
     }
     // The valve opens while the site's scripts run.
-    const bool reached = arguments.chain.empty() || precool_announce(&hook) == 0;
+    const bool reached = arguments.chain.empty() || announce(hook);
     if (const int status = run_scripts(arguments.chain, true, log); status != 0 || !reached) return status;
     hook.spent_s = Seconds{std::chrono::steady_clock::now() - began}.count();
     precool_admit(&hook);

@@ -231,9 +231,9 @@ class Cluster:
 
     def cancel_all(self, timeout: float = 60) -> None:
         def is_empty() -> bool:
-            jobs = self.run("squeue", "-h", "-a", "-o%A").stdout.split()
-            if jobs:
-                self.run("scancel", *jobs, check=False)
+            jobs = dict(line.split() for line in self.run("squeue", "-h", "-a", "-o%A %t").stdout.splitlines())
+            if live := [job for job, state in jobs.items() if state != "CG"]:
+                self.run("scancel", *live, check=False)
             return not jobs
 
         wait_for(is_empty, "the queue to empty", timeout)

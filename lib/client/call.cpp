@@ -97,6 +97,7 @@ std::string post(const http::Address& address, const std::string& body, Instant 
 }
 
 std::string body_of(const std::string& reply) {
+    if (reply.empty()) throw std::runtime_error{"it closed the connection"};
     const auto head_ends = reply.find("\r\n\r\n");
     if (!reply.starts_with("HTTP/1.") || head_ends == std::string::npos || head_ends < 12)
         throw std::runtime_error{"its reply is not HTTP"};

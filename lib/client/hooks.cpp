@@ -21,8 +21,8 @@ Instant now() { return std::chrono::steady_clock::now(); }
 
 std::string_view text_of(const char* text) { return text != nullptr ? text : ""; }
 
-std::string payload(const precool_hook& hook, const char* call) {
-    Json json{{"call", call}, {"job", hook.job_id}, {"version", PRECOOL_VERSION}};
+std::string payload(const precool_hook& hook, const char* call, bool is_first) {
+    Json json{{"call", call}, {"job", hook.job_id}, {"first", is_first}, {"version", PRECOOL_VERSION}};
     if (const auto count = parse_number(text_of(hook.restart_count)); count >= 0 && count < 1e9)
         json["restart"] = static_cast<std::uint32_t>(*count);
     if (const auto watts = parse_number(text_of(hook.watts_hint)); watts > 0) json["hint_w"] = *watts;
@@ -37,14 +37,14 @@ Instant slurm_deadline(const precool_hook& hook, const Settings& settings, Insta
     return began + std::max(*allowed - slurm_margin, *allowed / 2) - Seconds{hook.spent_s};
 }
 
-std::string ask(const precool_hook& hook, Settings& settings, const char* what, Instant deadline) {
+std::string ask(const precool_hook& hook, Settings& settings, const char* what, bool is_first, Instant deadline) {
     const Seconds each = (deadline - now()) / static_cast<double>(settings.daemons.addresses.size());
-    return call(settings.daemons, payload(hook, what), std::min(answer_within, each));
+    return call(settings.daemons, payload(hook, what, is_first), std::min(answer_within, each));
 }
 
 void tell(const precool_hook& hook, const char* what) {
     Settings settings = find_settings(text_of(hook.config), text_of(hook.daemons));
-    ask(hook, settings, what, slurm_deadline(hook, settings, now()));
+    ask(hook, settings, what, true, slurm_deadline(hook, settings, now()));
 }
 
 void hold(const precool_hook& hook) {
@@ -56,10 +56,10 @@ void hold(const precool_hook& hook) {
     };
     Instant deadline = std::min(slurm_limit, bound(settings.max_hold.value_or(longest_hold)));
     Instant ready_at = began;
-    while (now() < deadline) {
+    for (bool is_first = true; now() < deadline; is_first = false) {
         const Instant asked_at = now();
         try {
-            const Json reply = Json::parse(ask(hook, settings, "admit", deadline), nullptr, false);
+            const Json reply = Json::parse(ask(hook, settings, "admit", is_first, deadline), nullptr, false);
             const std::string action = reply.is_object() ? reply.value("action", "") : "";
             if (action == "go") return;
             if (action != "wait") throw std::runtime_error{"the daemon's reply makes no sense"};
@@ -69,7 +69,7 @@ void hold(const precool_hook& hook) {
             // If the daemon goes away during a hold, the valve is still moving: see that out.
             if (now() >= ready_at) throw;
         }
-        std::this_thread::sleep_until(std::min(asked_at + retry_after, deadline));
+        if (!is_first) std::this_thread::sleep_until(std::min(asked_at + retry_after, deadline));
     }
     throw std::runtime_error{deadline == slurm_limit
                                  ? "a longer hold would pass a timeout of Slurm's; precool check says which"

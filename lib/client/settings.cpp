@@ -3,6 +3,8 @@
 #include "adapters/config/locate.hpp"
 #include "core/text.hpp"
 
+// Some of its assertions fail on bad input, such as "[[[", just before it would report the error.
+#define TOML_ASSERT(condition) static_cast<void>(0)
 #include <toml++/toml.h>
 
 namespace precool::client {

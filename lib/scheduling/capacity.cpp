@@ -32,6 +32,7 @@ Capacities::Capacities(const Site& site) : site_{&site}, racks_(site.racks.size(
 
 void Capacities::see(RackId rack, RackReport report, Watts booked, Watts posted, Instant now) {
     constexpr Watts rounding{1};
+    constexpr Seconds first_alarm_may_last{3600};
     Rack& state = racks_[rack];
     const Watts capacity = std::min(report.capacity, site_->racks[rack].capacity.value_or(no_limit));
     const Watts real =
@@ -40,6 +41,8 @@ void Capacities::see(RackId rack, RackReport report, Watts booked, Watts posted,
     state.available.see(std::max(Watts{0}, capacity - unexplained), now);
     state.loop.see(report.loop_capacity, now);
     state.best.see(capacity, now);
+    const Instant known_at = report.alarms.empty() ? now : now + first_alarm_may_last;
+    state.best_known_at = std::min(state.best_known_at.value_or(known_at), known_at);
     state.report = std::move(report);
     state.heard_at = now;
     state.trouble.clear();
@@ -58,9 +61,10 @@ Limits::Rack Capacities::limit(RackId rack, Instant now) const {
     const Rack& state = racks_[rack];
     const Watts rated = site.capacity.value_or(no_limit);
     if (!site.has_controller) return {.capacity = rated, .best = rated};
-    if (is_fresh(state, now)) return {.capacity = state.available.value(), .best = state.best.value()};
-    const Watts fallback = site.fallback_capacity.value_or(state.report ? state.best.value() : rated);
-    return {.capacity = fallback, .best = fallback, .awaited = !state.report && state.trouble.empty()};
+    const Watts best = state.best_known_at && now >= *state.best_known_at ? state.best.value() : rated;
+    if (is_fresh(state, now)) return {.capacity = state.available.value(), .best = best};
+    const Watts fallback = site.fallback_capacity.value_or(best);
+    return {.capacity = fallback, .best = std::max(best, fallback), .awaited = !state.report && state.trouble.empty()};
 }
 
 Limits Capacities::limits(Instant now) const {

@@ -96,6 +96,7 @@ class Capacities {
     struct Rack {
         std::optional<RackReport> report;
         Instant heard_at;
+        std::optional<Instant> best_known_at; ///< a rack first seen in alarm may have a better best, for a while
         std::string trouble;
         Steady available{Seconds{30}, 0.1};
         Steady loop{Seconds{30}, 0.1};

@@ -118,6 +118,15 @@ class Coordinator {
         bool announced = false;
     };
 
+    /// What a job's racks have answered so far.
+    struct Readiness {
+        bool matter = false; ///< it heats at least one of them enough to wait for
+        bool are_awaited = false;
+        Seconds ready_in{0};
+        RackId slowest = 0;
+        std::string trouble;
+    };
+
     /// A preemptible job that has just left a node.
     struct Departure {
         Job job;
@@ -129,6 +138,8 @@ class Coordinator {
     void book(Booking booking);
     void estimate(Booking& booking) const;
     void begin_hold(const Booking& booking, Instant now);
+    [[nodiscard]] Readiness readiness(const Booking& booking) const;
+    void judge_wait(const Booking& booking, Hold& hold, Instant now) const;
     void judge_hold(const Booking& booking, Hold& hold, Instant now);
     void follow_power_up(const Booking& booking, Hold& hold, Instant now);
     void check_admission(const Booking& booking, Hold& hold, Instant now);

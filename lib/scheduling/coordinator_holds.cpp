@@ -36,48 +36,56 @@ void Coordinator::begin_hold(const Booking& booking, Instant now) {
     }
 }
 
+Coordinator::Readiness Coordinator::readiness(const Booking& booking) const {
+    const std::string id = request_id(site_, booking.job.id, booking.job.restart);
+    Readiness racks;
+    for (const auto& [rack, added] : booking.racks) {
+        if (!is_told(rack) || added < site_.min_hold || added <= Watts{0}) continue;
+        racks.matter = true;
+        const Rack& state = racks_[rack];
+        const std::string& silence = capacities_.trouble(rack);
+        const Answer* answer = state.link.answer(id);
+        // Holding a job cannot open a valve that is out of reach.
+        if (state.link.is_failing(id) || (answer == nullptr && !silence.empty())) {
+            racks.trouble = fmt::format("the controller of rack {} cannot be told: {}", site_.racks[rack].name,
+                                        state.call_trouble.empty() ? silence : state.call_trouble);
+        } else if (answer == nullptr) {
+            racks.are_awaited = true;
+        } else if (answer->ready_in > racks.ready_in) {
+            racks.ready_in = answer->ready_in;
+            racks.slowest = rack;
+        }
+    }
+    return racks;
+}
+
+void Coordinator::judge_wait(const Booking& booking, Hold& hold, Instant now) const {
+    const Readiness racks = readiness(booking);
+    const Seconds powering_up = std::max(hold.nodes_up_at.value_or(now) - now, Seconds{0});
+    const Seconds wait = racks.ready_in - hold.credit - powering_up;
+    const Seconds left = hold.allocated_at + site_.max_hold - now;
+    const bool is_ready = !racks.are_awaited && wait <= Seconds{0};
+    const auto let_go = [&](Kind outcome, std::string reason) {
+        hold.outcome = outcome;
+        hold.verdict = {.action = Action::go, .reason = std::move(reason)};
+    };
+    if (!racks.matter)
+        return let_go(Kind::unheld, site_.observe ? "precool only observes" : "it adds no heat worth waiting for");
+    if (is_ready || left <= Seconds{0}) {
+        if (!racks.trouble.empty()) return let_go(Kind::unready, racks.trouble);
+        if (is_ready) return let_go(Kind::precooled, "its racks are ready");
+        return let_go(Kind::unready,
+                      fmt::format("max_hold_s = {:g} is over, though a rack is not ready", site_.max_hold.count()));
+    }
+    if (wait > Seconds{0})
+        hold.verdict = {.action = Action::wait,
+                        .ready_in = std::min(wait, left),
+                        .reason = fmt::format("rack {} is opening its coolant valve", site_.racks[racks.slowest].name)};
+}
+
 void Coordinator::judge_hold(const Booking& booking, Hold& hold, Instant now) {
     follow_power_up(booking, hold, now);
-    if (hold.verdict.action == Action::wait) {
-        const std::string id = request_id(site_, booking.job.id, booking.job.restart);
-        const Seconds free_lead =
-            hold.credit + (hold.nodes_up_at ? std::max(*hold.nodes_up_at - now, Seconds{0}) : Seconds{0});
-        Verdict wait{.action = Action::wait};
-        bool matters = false;
-        bool is_awaited = false;
-        std::string trouble;
-        for (const auto& [rack, added] : booking.racks) {
-            if (!is_told(rack) || added < site_.min_hold || added <= Watts{0}) continue;
-            matters = true;
-            const Rack& state = racks_[rack];
-            const Answer* answer = state.link.answer(id);
-            // Holding a job cannot open a valve that is out of reach.
-            const std::string& silence = state.call_trouble.empty() ? capacities_.trouble(rack) : state.call_trouble;
-            if (state.link.is_failing(id) || (answer == nullptr && !capacities_.trouble(rack).empty())) {
-                trouble = fmt::format("the controller of rack {} cannot be told: {}", site_.racks[rack].name, silence);
-            } else if (answer == nullptr) {
-                is_awaited = true;
-            } else if (answer->ready_in - free_lead > wait.ready_in) {
-                wait.ready_in = answer->ready_in - free_lead;
-                wait.reason = fmt::format("rack {} is opening its coolant valve", site_.racks[rack].name);
-            }
-        }
-        const bool is_ready = !is_awaited && wait.ready_in <= Seconds{0};
-        const Seconds left = hold.allocated_at + site_.max_hold - now;
-        if (!is_ready && left > Seconds{0}) {
-            wait.ready_in = std::min(wait.ready_in, left);
-            if (wait.ready_in > Seconds{0}) hold.verdict = std::move(wait);
-            return;
-        }
-        hold.outcome = !matters ? Kind::unheld : is_ready && trouble.empty() ? Kind::precooled : Kind::unready;
-        hold.verdict = {.action = Action::go,
-                        .reason = !matters ? "it adds no heat worth waiting for" : "its racks are ready"};
-        if (!matters && site_.observe) hold.verdict.reason = "precool only observes";
-        if (!is_ready)
-            hold.verdict.reason =
-                fmt::format("max_hold_s = {:g} is over, though a rack is not ready", site_.max_hold.count());
-        if (!trouble.empty()) hold.verdict.reason = trouble;
-    }
+    if (hold.verdict.action == Action::wait) judge_wait(booking, hold, now);
     if (hold.verdict.action != Action::go || hold.nodes_up_at) return;
     holding_.erase(booking.job.id);
     if (booking.job.state == Job::State::configuring || booking.started) return;

@@ -33,7 +33,11 @@ bool Estimator::see_hardware(const std::vector<NodeState>& nodes) {
         std::vector<Gres> boards;
         std::ranges::copy_if(node.gres, std::back_inserter(boards), is_gpu);
         const Watts gpus = site_->boards.price(boards);
-        hardware_[id] = {.gres = node.gres, .cpus = node.cpus, .gpus = gpus, .ceiling = gpus + site_->nodes[id].host};
+        hardware_[id] = {.gres = node.gres,
+                         .cpus = node.cpus,
+                         .gpu_count = count_of(boards),
+                         .gpus = gpus,
+                         .ceiling = gpus + site_->nodes[id].host};
         changed = true;
     }
     return changed;

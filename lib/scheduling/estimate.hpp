@@ -43,6 +43,8 @@ class Estimator {
     /// The most that a node adds to its idle draw.
     [[nodiscard]] Watts ceiling(NodeId node) const { return hardware_[node].ceiling; }
 
+    [[nodiscard]] double gpu_count(NodeId node) const { return hardware_[node].gpu_count; }
+
     /// Its GPUs at their board watts, and as much of `host` as it has of the GPUs or of the CPUs, whichever is more.
     [[nodiscard]] Watts nameplate(const Share& share) const;
 
@@ -55,6 +57,7 @@ class Estimator {
     struct Hardware {
         std::vector<Gres> gres;
         int cpus = 0;
+        double gpu_count = 0;
         Watts gpus;
         Watts ceiling;
     };

@@ -76,8 +76,7 @@ void open_the_rest(const View& view, Draft& draft) {
     std::vector<std::tuple<int, bool, NodeId>> order;
     for (NodeId node = 0; node < draft.marks.size(); ++node) {
         if (draft.marks[node] != Mark::undecided) continue;
-        double free_gpus = count_of(view.cluster.nodes[node].gres);
-        for (const auto& tenant : view.ledger.tenants(node)) free_gpus -= count_of(tenant.share().gres);
+        const double free_gpus = view.estimator.gpu_count(node) - view.ledger.use(node).gpus;
         const int use = !view.cluster.nodes[node].up        ? 3
                         : view.ledger.tenants(node).empty() ? 0
                         : free_gpus > 0                     ? 1

@@ -80,7 +80,7 @@ Need need_of(const View& view, const Job& job, const std::vector<bool>& reserved
         const NodeState& node = view.cluster.nodes[id];
         if (!allowed[id] || !node.known || !node.up || !is_equipped(node, demand.per_node, 1)) return;
         allowed[id] = false;
-        const double gpus = amount(node.gres, Gres::Kind::gpu, demand.gpu_type);
+        const double gpus = demand.gpus > 0 ? amount(node.gres, Gres::Kind::gpu, demand.gpu_type) : 0;
         const auto has_feature = [&](std::string_view feature) {
             return cooling_promised(feature) || lists_feature(node.active_features, feature);
         };
@@ -99,7 +99,10 @@ Need need_of(const View& view, const Job& job, const std::vector<bool>& reserved
     need.cpus = static_cast<int>(parts_needed(demand.cpus, static_cast<double>(nodes)));
     if (demand.gpus > 0 && count_of(need.gres) == 0)
         need.gres.push_back({.type = demand.gpu_type, .count = std::ceil(demand.gpus / static_cast<double>(nodes))});
-    const auto too_small = [&](NodeId id) { return !is_equipped(view.cluster.nodes[id], need.gres, need.cpus); };
+    const auto too_small = [&](NodeId id) {
+        const NodeState& node = view.cluster.nodes[id];
+        return demand.gpus > 0 ? !is_equipped(node, need.gres, need.cpus) : node.cpus < need.cpus;
+    };
     const auto optional = need.usable.begin() + static_cast<std::ptrdiff_t>(need.required);
     need.usable.erase(std::remove_if(optional, need.usable.end(), too_small), need.usable.end());
     // Nodes outside every rack can make up the number.
@@ -108,6 +111,11 @@ Need need_of(const View& view, const Job& job, const std::vector<bool>& reserved
 }
 
 bool has_room(const View& view, const Need& need, NodeId node, const Counted& stays, const std::vector<Share>& also) {
+    // The ledger's totals settle most nodes without a look at each tenant.
+    const Ledger::Use& use = view.ledger.use(node);
+    if (use.cpus == 0 && also.empty()) return true;
+    if (!stays && use.cpus > 0 && use.gpus + count_of(need.gres) > view.estimator.gpu_count(node)) return false;
+
     const NodeState& state = view.cluster.nodes[node];
     const auto taken = [&](const auto& measure) {
         double sum = 0;

@@ -11,7 +11,8 @@ constexpr Seconds suspension_lag{5};
 } // namespace
 
 Ledger::Ledger(const Site& site, const Estimator& estimator)
-    : site_{&site}, estimator_{&estimator}, tenants_(site.nodes.size()), jobs_in_(site.racks.size()) {}
+    : site_{&site}, estimator_{&estimator}, tenants_(site.nodes.size()), uses_(site.nodes.size()),
+      jobs_in_(site.racks.size()) {}
 
 const Booking& Ledger::book(Booking booking) {
     const JobId id = booking.job.id;
@@ -22,6 +23,7 @@ const Booking& Ledger::book(Booking booking) {
         const NodeId node = kept.job.shares[i].node;
         const RackId rack = site_->nodes[node].rack;
         tenants_[node].push_back({.booking = &kept, .index = i});
+        recount(node);
         jobs_in_[rack].insert(id);
         kept.racks[rack] += kept.estimates[i].added;
     }
@@ -33,6 +35,7 @@ void Ledger::release(JobId id) {
     if (found == bookings_.end()) return;
     for (const auto& share : found->second.job.shares) {
         std::erase_if(tenants_[share.node], [&](const Tenant& tenant) { return tenant.booking == &found->second; });
+        recount(share.node);
         jobs_in_[site_->nodes[share.node].rack].erase(id);
     }
     bookings_.erase(found);
@@ -43,7 +46,19 @@ const Booking* Ledger::find(JobId id) const {
     return found != bookings_.end() ? &found->second : nullptr;
 }
 
+void Ledger::recount(NodeId node) {
+    Use& use = uses_[node] = {.added = add_up(node, {})};
+    for (const auto& tenant : tenants_[node]) {
+        use.gpus += count_of(tenant.share().gres);
+        use.cpus += std::max(tenant.share().cpus, 1);
+    }
+}
+
 Watts Ledger::added(NodeId node, const Counted& counted) const {
+    return counted ? add_up(node, counted) : uses_[node].added;
+}
+
+Watts Ledger::add_up(NodeId node, const Counted& counted) const {
     Instant preempted_at = Instant::max();
     for (const auto& tenant : tenants_[node])
         if (tenant.job().state == Job::State::preempted)

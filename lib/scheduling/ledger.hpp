@@ -45,6 +45,14 @@ class Ledger {
     [[nodiscard]] const std::vector<Tenant>& tenants(NodeId node) const { return tenants_[node]; }
     [[nodiscard]] const std::set<JobId>& jobs_in(RackId rack) const { return jobs_in_[rack]; }
 
+    /// What all of a node's tenants take together.
+    struct Use {
+        Watts added;
+        double gpus = 0;
+        int cpus = 0; ///< at least 1 for each tenant
+    };
+    [[nodiscard]] const Use& use(NodeId node) const { return uses_[node]; }
+
     /// Above the node's idle draw. A preempted job and those that displaced it never run together, so only the larger
     /// side counts.
     [[nodiscard]] Watts added(NodeId node, const Counted& counted = {}) const;
@@ -53,10 +61,14 @@ class Ledger {
     [[nodiscard]] Watts load(RackId rack, const Counted& counted = {}) const;
 
   private:
+    [[nodiscard]] Watts add_up(NodeId node, const Counted& counted) const;
+    void recount(NodeId node);
+
     const Site* site_;
     const Estimator* estimator_;
     std::map<JobId, Booking> bookings_;
     std::vector<std::vector<Tenant>> tenants_;
+    std::vector<Use> uses_;
     std::vector<std::set<JobId>> jobs_in_;
 };
 

@@ -65,8 +65,7 @@ std::vector<Candidate> candidates_for(const View& view, const Draft& draft, cons
     std::vector<Candidate> candidates;
     for (std::size_t i = 0; i < need.usable.size(); ++i) {
         const NodeId node = need.usable[i];
-        const bool can_be_cooled = draft.drained.left(view.rack_of(node)) > Watts{0};
-        if (draft.marks[node] != Mark::closed && can_be_cooled)
+        if (draft.marks[node] != Mark::closed)
             candidates.push_back(weigh(view, job, need, node));
         else if (i < need.required)
             return {};
@@ -142,7 +141,8 @@ Plan plan_turn(const View& view, const Draft& draft, const Need& need, const std
     if (!view.site.placement.run_oversize) return {.oversize = true};
     const Choice choice = spread(candidates, need, draft.drained);
     const bool ready = std::ranges::all_of(choice, [&](const Candidate* c) {
-        return c->free && view.ledger.load(c->rack) <= view.site.idle_load(c->rack) + c->booked - c->staying;
+        return c->free && draft.drained.left(c->rack) > Watts{0} &&
+               view.ledger.load(c->rack) <= view.site.idle_load(c->rack) + c->booked - c->staying;
     });
     return {.choice = choice, .safe = false, .ready = ready, .oversize = true};
 }

@@ -32,6 +32,6 @@ def pytest_runtest_makereport(item, call):
     report = (yield).get_result()
     for cluster in item.funcargs.values() if report.failed else ():
         if isinstance(cluster, Cluster):
-            for service in ("precoold", "hooks", "slurmctld"):
-                report.sections.append((f"end of the log of {service}", cluster.log(service)[-5000:]))
+            for service in filter(cluster.log, ("precoold", "precoold2", "hooks", "slurmctld", "slurmctld2")):
+                report.sections.append((f"end of the log of {service}", cluster.log(service)[-2500:]))
             break

@@ -32,6 +32,8 @@ def lab(start_cluster):
 @pytest.fixture
 def cluster(lab):
     yield lab
+    if lab.layout.speed != 20:
+        close_valves(lab, speed=20)
     await_controllers(lab)
     empty(lab)
 
@@ -132,7 +134,6 @@ def test_a_rack_that_is_never_ready_costs_max_hold_s(cluster):
     del cluster.layout.precool["max_hold_s"]
     cluster.write_configuration()
     restart_daemon(cluster)
-    close_valves(cluster, speed=20)
 
 
 def test_broken_configuration(cluster):

@@ -31,6 +31,8 @@ def lab(start_cluster):
 @pytest.fixture
 def cluster(lab):
     yield lab
+    if lab.layout.speed != 20:
+        close_valves(lab, speed=20)
     empty(lab)
 
 
@@ -70,7 +72,6 @@ def test_an_interactive_user_is_told_why_the_job_waits(cluster, command):
     assert re.search(rf"precool: job {job} is held for about \d+ s: rack r1 is opening", result.stderr)
     assert events(cluster, job, "announced")[0]["value"] == 16800
     assert release_of(cluster, job)["value"] > 1
-    close_valves(cluster, speed=20)
 
 
 def test_each_task_of_an_array_is_booked(cluster):
@@ -127,7 +128,6 @@ def test_a_job_without_heat_is_not_held_and_cancelling_a_held_one_withdraws_it(c
     assert not requests(cluster, "r1")[f"lab-{held}-0"]["started"]
     cluster.run("scancel", str(held))
     wait_for(lambda: requests(cluster, "r1") == {}, "the request to be withdrawn")
-    close_valves(cluster, speed=20)
 
 
 def test_a_requeued_job_moves_its_booking_and_a_late_end_does_not_undo_it(cluster):

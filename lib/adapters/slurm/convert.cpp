@@ -185,11 +185,21 @@ std::optional<Job> Converter::job(const slurm_job_info_t& record) const {
     const auto granted = all_nodes(record.node_inx);
     // Not every release tells the CPUs node by node.
     const int cpus = static_cast<int>(std::ceil(record.num_cpus / std::max(1.0, static_cast<double>(granted.size()))));
+    // A backup slurmctld that has just taken over (seen on 22.05) gives no detail. What was asked for must then do.
+    std::vector<Gres> asked;
+    if (record.gres_detail_cnt == 0) {
+        const Demand request = demand(record);
+        asked = request.per_node;
+        if (request.gpus > 0 && count_of(asked) == 0)
+            asked.push_back({.type = request.gpu_type, .count = std::ceil(request.gpus / request.nodes)});
+    }
     for (std::size_t i = 0; i < granted.size(); ++i) {
         if (!granted[i]) continue;
         const char* detail = i < record.gres_detail_cnt ? record.gres_detail_str[i] : nullptr;
-        job.shares.push_back(
-            {.node = *granted[i], .gres = gres_of(detail), .cpus = cpus, .gpu_indices = gpu_indices(text_of(detail))});
+        job.shares.push_back({.node = *granted[i],
+                              .gres = detail != nullptr ? gres_of(detail) : asked,
+                              .cpus = cpus,
+                              .gpu_indices = gpu_indices(text_of(detail))});
     }
     return job;
 }

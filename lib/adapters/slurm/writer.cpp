@@ -84,14 +84,16 @@ void release(const Site& site) {
 
 void requeue(JobId id) {
     if (slurm_requeue(job_argument(id), 0) != SLURM_SUCCESS) fail("requeue the job");
-    // Slurm makes a requeued job wait two minutes. If this fails, it only does that.
+}
+
+void begin_soon(JobId id) {
     std::string name = std::to_string(id);
     job_desc_msg_t message;
     slurm_init_job_desc_msg(&message);
     message.job_id_str = name.data();
-    message.begin_time = std::time(nullptr);
+    message.begin_time = std::time(nullptr) + 1; // its new credential must be younger than the old one's revocation
     job_array_resp_msg_t* raw = nullptr;
-    slurm_update_job2(&message, &raw);
+    if (slurm_update_job2(&message, &raw) != SLURM_SUCCESS) fail("bring the job's begin time forward");
     const Owned<job_array_resp_msg_t, slurm_free_job_array_resp> response{raw};
 }
 

@@ -15,8 +15,11 @@ bool set_fence(const scheduling::Site& site, const Fence& fence, const std::vect
 /// Removes our fence, features and weights.
 void release(const scheduling::Site& site);
 
-/// Puts a batch job back in the queue, free to start again at once.
+/// Puts a batch job back in the queue. Once its nodes are clear, Slurm sets its begin time two minutes ahead.
 void requeue(scheduling::JobId id);
+
+/// Undoes that delay.
+void begin_soon(scheduling::JobId id);
 
 /// Shows a line to the srun or salloc that waits for the job.
 void notify(scheduling::JobId id, std::string message);

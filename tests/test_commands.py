@@ -1,0 +1,142 @@
+"""The scheduler side's programs, with no Slurm running."""
+
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+
+GOOD = """\
+max_hold_s = 120
+
+[gpu.h100]
+watts = 450
+
+[[rack]]
+name = "r1"
+nodes = "gpu[01-08]"
+node_idle_w = 600
+controller = "http://127.0.0.1:6831"
+"""
+
+
+def run(*argv, **options):
+    return subprocess.run(argv, capture_output=True, text=True, **{"env": {}} | options)
+
+
+@pytest.fixture
+def check(build, tmp_path):
+    def check_offline(text):
+        (tmp_path / "precool.toml").write_text(text)
+        return run(build / "cli/precool", "check", "--offline", "--config", "precool.toml", cwd=tmp_path)
+
+    return check_offline
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (GOOD.replace("max_hold_s", "max_hold"), "precool.toml:1: max_hold: unknown key; did you mean max_hold_s?"),
+        (GOOD.replace("= 600", "= -600"), "precool.toml:9: node_idle_w: -600 is negative; use 0 to 200000"),
+        (
+            GOOD + '[[rack]]\nname = "r2"\nnodes = "gpu[08-09]"\ncapacity_w = 9000\n',
+            "precool.toml:13: nodes: gpu08 is already in rack r1; list each node in one rack only",
+        ),
+        (GOOD + '[[node]]\nnodes = "gpu9"\n', "precool.toml:12: nodes: gpu9 is in no rack; add it"),
+        (GOOD.replace("gpu[01-08]", "gpu[01-08"), "precool.toml:8: nodes: not a list"),
+        (GOOD.replace("gpu[01-08]", "a[1-9999]b[1-9999]"), "precool.toml:8: nodes: not a list of 1 to 200000 nodes"),
+        (GOOD.replace("http://", ""), "precool.toml:10: controller: not a plain URL"),
+        (GOOD.replace("h100", "1g.5gb"), 'write [gpu."1g.5gb"]'),
+        (GOOD + 'token_file = "absent"\n', "precool.toml:11: token_file: cannot read absent"),
+        (GOOD + 'token_file = "precool.toml"\n', "is open to every user; run chmod o-rwx"),
+    ],
+)
+def test_a_bad_configuration_is_refused_with_file_line_key_and_fix(check, build, tmp_path, text, message):
+    assert check(GOOD).returncode == 0
+    for result in (check(text), run(build / "daemon/precoold", "--config", "precool.toml", cwd=tmp_path)):
+        assert result.returncode == 1
+        assert message in result.stderr
+
+
+@pytest.mark.parametrize("hosts", ["b04-[09-10]", "nodeA,nodeB[001,003],nodeC", "r[1-2]n[08-11]"])
+def test_node_lists_mean_what_they_mean_to_slurm(check, tmp_path, hosts):
+    (tmp_path / "slurm.conf").write_text("ClusterName=lab\nSlurmctldHost=localhost\n")
+    scontrol = run(shutil.which("scontrol"), "show", "hostnames", hosts, env={"SLURM_CONF": tmp_path / "slurm.conf"})
+    names = scontrol.stdout.split()
+    result = check(GOOD.replace("gpu[01-08]", hosts) + f"[[node]]\nnodes = {json.dumps(names)}\n")
+    assert f"1 racks, {len(names)} nodes" in result.stdout
+
+
+def test_estimate_uses_the_sites_watts_or_else_the_table(build, check, tmp_path):
+    check(GOOD)
+    estimate = [build / "cli/precool", "estimate", "--gres", "gpu:h100:2(IDX:0-1)", "--json"]
+    assert json.loads(run(*estimate).stdout) == {"gpus": 2, "gpu_w": 1400}
+    assert json.loads(run(*estimate, env={"PRECOOL_CONF": tmp_path / "precool.toml"}).stdout)["gpu_w"] == 900
+
+
+def test_estimate_reads_strings_from_real_sites(build, shared_data):
+    def estimate(text):
+        return json.loads(run(build / "cli/precool", "estimate", "--json", "--gres", text).stdout)
+
+    for line in (shared_data / "slurm-text/gres_strings_mixed_types.txt").read_text().split():
+        assert estimate(line)["gpus"] == sum(map(int, re.findall(r"gpu(?::h\d+)?:(\d+)", line)))
+    for name in (shared_data / "slurm-text/mig_type_names.txt").read_text().split():
+        assert 50 < estimate(f"gpu:{name}:1")["gpu_w"] <= 400
+
+
+@pytest.mark.parametrize("hook", ["prolog", "epilog"])
+def test_a_hook_succeeds_with_nothing_to_go_on(build, hook):
+    program = build / f"prolog/precool-{hook}"
+    assert "Usage" in run(program, "--help").stdout
+    for env in ({}, {"SLURM_JOB_ID": "x"}, {"SLURM_JOB_ID": "7", "PRECOOL_CONF": "/nonexistent"}):
+        result = run(program, "--no-such-flag", env=env)
+        assert result.returncode == 0
+        assert f"precool-{hook}: " in result.stderr
+
+
+@pytest.mark.parametrize(("hook", "ran"), [("prolog", "a\nb\n"), ("epilog", "a\nb\nc\n")])
+def test_chained_scripts_run_and_give_their_status_even_with_a_broken_configuration(build, tmp_path, hook, ran):
+    (tmp_path / "precool.toml").write_text("[[[")
+    (tmp_path / f"{hook}.d").mkdir()
+    for name, status in (("a", 0), (f"{hook}.d/b", 7), (f"{hook}.d/b~", 0), (f"{hook}.d/c", 9)):
+        (tmp_path / name).write_text(f"#!/bin/sh\necho ${{0##*/}}\nexit {status}\n")
+        (tmp_path / name).chmod(0o755)
+    options = ["--config", tmp_path / "precool.toml", "--chain", tmp_path / "a"]
+    result = run(build / f"prolog/precool-{hook}", *options, env={"SLURM_JOB_ID": "7"})
+    assert (result.returncode, result.stdout) == (7, ran)
+
+
+RUNTIME = {"libc", "libm", "ld-linux"}
+
+
+@pytest.mark.parametrize(
+    ("binary", "allowed"),
+    [
+        ("plugin/precool.so", RUNTIME),
+        ("prolog/precool-prolog", RUNTIME | {"libmunge", "libstdc++", "libgcc_s"}),
+        ("prolog/precool-epilog", RUNTIME | {"libmunge", "libstdc++", "libgcc_s"}),
+        ("lib/client/libprecool.so", RUNTIME | {"libmunge", "libstdc++", "libgcc_s"}),
+    ],
+)
+def test_hooks_link_only_what_they_may(build, binary, allowed):
+    needed = re.findall(
+        r"NEEDED.*\[(ld-linux|[^.]+)", subprocess.check_output(["readelf", "-d", build / binary], text=True)
+    )
+    assert "libc" in needed
+    assert set(needed) <= allowed
+
+
+def test_the_controller_links_nothing_of_slurm(build):
+    needed = subprocess.check_output(["readelf", "-d", build / "controller/precool-controller"], text=True)
+    assert "libc.so" in needed
+    assert not re.search("slurm|munge", needed)
+
+
+def test_the_libraries_export_only_their_interface(build):
+    def exported(binary):
+        return set(subprocess.check_output(["nm", "-D", "--defined-only", "-j", build / binary], text=True).split())
+
+    assert {name for name in exported("lib/client/libprecool.so") if not name.startswith("precool_")} == {"PRECOOL_0"}
+    ours = ("slurm_spank_", "plugin_", "spank_plugin_version", "precool_plugin_")
+    assert {name for name in exported("plugin/precool.so") if not name.startswith(ours)} == set()

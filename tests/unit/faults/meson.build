@@ -1,0 +1,1 @@
+test('faults', executable('test-faults', 'faults.cpp', dependencies: [unit_test, scheduling, sim]))
