@@ -37,6 +37,7 @@ if with_slurm
   subdir('daemon')
   subdir('plugin')
   subdir('prolog')
+  subdir('tests/fuzz')
   subdir('sampler')
 endif
 subdir('bench')

@@ -84,7 +84,8 @@ def play(cluster: Cluster, stream: list[Submission], capacity_w: float, timeout:
 
     def is_done() -> bool:
         time.sleep(0.5)
-        return not cluster.run("squeue", "-h").stdout or time.monotonic() - began > timeout
+        queue = cluster.run("squeue", "-h", check=False)
+        return (queue.returncode == 0 and not queue.stdout) or time.monotonic() - began > timeout
 
     wait_for(is_done, "the stream to end", timeout + 60)
     seconds = time.monotonic() - began

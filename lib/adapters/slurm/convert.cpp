@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 #include <utility>
 
 namespace precool::slurm {
@@ -185,9 +186,11 @@ std::optional<Job> Converter::job(const slurm_job_info_t& record) const {
     const auto granted = all_nodes(record.node_inx);
     // Not every release tells the CPUs node by node.
     const int cpus = static_cast<int>(std::ceil(record.num_cpus / std::max(1.0, static_cast<double>(granted.size()))));
-    // A backup slurmctld that has just taken over (seen on 22.05) gives no detail. What was asked for must then do.
+    // A backup slurmctld that has just taken over may grant "gpu:0" to a job that asked for some (seen on 22.05).
+    // Nothing need keep that job from using them, so it is booked by its request.
     std::vector<Gres> asked;
-    if (record.gres_detail_cnt == 0) {
+    const auto names_none = [](const char* detail) { return gres_of(detail).empty(); };
+    if (std::ranges::all_of(std::span{record.gres_detail_str, record.gres_detail_cnt}, names_none)) {
         const Demand request = demand(record);
         asked = request.per_node;
         if (request.gpus > 0 && count_of(asked) == 0)
@@ -197,7 +200,7 @@ std::optional<Job> Converter::job(const slurm_job_info_t& record) const {
         if (!granted[i]) continue;
         const char* detail = i < record.gres_detail_cnt ? record.gres_detail_str[i] : nullptr;
         job.shares.push_back({.node = *granted[i],
-                              .gres = detail != nullptr ? gres_of(detail) : asked,
+                              .gres = asked.empty() ? gres_of(detail) : asked,
                               .cpus = cpus,
                               .gpu_indices = gpu_indices(text_of(detail))});
     }

@@ -1,0 +1,138 @@
+"""Faults at random moments under a stream of jobs, on the compose cluster. It takes about ten minutes, so it runs only
+when named: tests/run tests/e2e/chaos.py. PRECOOL_SEED picks the schedule."""
+
+import glob
+import os
+import random
+import shutil
+import signal
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from cluster import Cluster, ComposeHosts
+from cluster.stream import mixed, play, tight_layout
+from slurm_support import await_controllers, empty, metric, requests, restart_daemon, started_request
+from waiting import wait_for
+
+# Forwards one port to another, a quarter of a second late each way while the file exists.
+SLOW_LINK = """
+import asyncio, os, sys
+async def pipe(source, sink):
+    try:
+        while data := await source.read(65536):
+            await asyncio.sleep(0.25 * os.path.exists(sys.argv[1]))
+            sink.write(data)
+    finally:
+        sink.close()
+async def serve(reader, writer):
+    far_reader, far_writer = await asyncio.open_connection("cooling-r2", 6831)
+    await asyncio.gather(pipe(reader, far_writer), pipe(far_reader, writer))
+async def main():
+    await (await asyncio.start_server(serve, "127.0.0.1", 6900)).serve_forever()
+asyncio.run(main())
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster(build, root):
+    subprocess.run([root / "tools/install-deps", "chaos"], check=True)
+    layout = tight_layout(
+        racks=2, slurm_conf="MinJobAge=3600", site_racks={"r2": {"controller": "http://127.0.0.1:6900"}}
+    )
+    layout.precool = {"state_dir": "/dev/shm/precool", "placement": {"patience_s": 5}}
+    with Cluster(layout, ComposeHosts(), build) as lab:
+        lab.start("link", "ctl", ["python3", "-c", SLOW_LINK, f"{lab.folder}/slow"])
+        # slurmctld and the daemon share a host, and so a wall clock, which a file can step.
+        library = shutil.copy(glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")[0], lab.folder)
+        clock = lab.write("clock", "+0")
+        faked = ["env", f"LD_PRELOAD={library}", f"FAKETIME_TIMESTAMP_FILE={clock}", "FAKETIME_CACHE_DURATION=1"]
+        faked += ["FAKETIME_DONT_FAKE_MONOTONIC=1", "FAKETIME_FORCE_MONOTONIC_FIX=0"]
+        lab.stop("precoold")
+        lab.stop("slurmctld")
+        lab.start("slurmctld", "ctl", [*faked, "slurmctld", "-D"])
+        lab.await_log("slurmctld", "Running as primary")
+        lab.start("precoold", "ctl", [*faked, f"{build}/daemon/precoold"])
+        lab.await_log("precoold", "listening on")
+        await_controllers(lab)
+        yield lab
+
+
+def faults(cluster):
+    """Each is a name, how it begins and how it ends."""
+
+    def stopped(service, number):
+        return f"{service} {number.name}", lambda: cluster.stop(service, number), lambda: cluster.start(service)
+
+    def frozen(service):
+        return (
+            f"{service} frozen",
+            lambda: cluster.signal(service, signal.SIGSTOP),
+            lambda: cluster.signal(service, signal.SIGCONT),
+        )
+
+    def link(verb, *options):
+        container = cluster.hosts.container("cooling-r1")
+        return lambda: subprocess.run(
+            ["docker", "network", verb, *options, cluster.hosts.network, container], check=True
+        )
+
+    services = ("precoold", "cooling-r1", "slurmctld")
+    return [
+        *(stopped(service, number) for service in services for number in (signal.SIGKILL, signal.SIGTERM)),
+        *map(frozen, services),
+        ("partition", link("disconnect"), link("connect", "--alias=cooling-r1")),
+        ("slow link", (cluster.folder / "slow").touch, (cluster.folder / "slow").unlink),
+        (
+            "full disk",
+            lambda: cluster.run("sh", "-c", "cat /dev/zero >/dev/shm/filler", check=False),
+            lambda: cluster.run("rm", "/dev/shm/filler"),
+        ),
+        ("clock step", lambda: cluster.write("clock", "+20"), lambda: cluster.write("clock", "+0")),
+        ("reconfigure", lambda: cluster.run("scontrol", "reconfigure"), lambda: None),
+    ]
+
+
+def test_after_every_kind_of_fault_no_job_is_lost_and_nothing_is_left_over(cluster):
+    seed = int(os.environ.get("PRECOOL_SEED", "1"))
+    rng = random.Random(seed)
+    # An srun dies with its slurmctld, with or without precool.
+    jobs = [each for each in mixed(90, seed, seconds=6) if each.command == "sbatch"]
+    with ThreadPoolExecutor() as pool:
+        stream = pool.submit(play, cluster, jobs, capacity_w=1e9, timeout=1200)
+        last = sum(each.jobs for each in jobs)
+        wait_for(
+            lambda: len(cluster.run("squeue", "-h", "-r", "-tall").stdout.splitlines()) == last, "every submission", 300
+        )
+        time.sleep(6)  # slurmctld saves its jobs every 5 s, and one that is killed loses the rest
+        schedule = faults(cluster)
+        rng.shuffle(schedule)
+        for name, begin, end in schedule:
+            assert not stream.done(), "the stream ended before the faults did"
+            print(name, flush=True)
+            begin()
+            time.sleep(rng.uniform(1, 6))
+            end()
+            time.sleep(rng.uniform(1, 3))
+        outcome = stream.result()
+    print(outcome)
+    assert (outcome.rejected, outcome.unfinished) == (0, 0)
+    await_controllers(cluster)
+    empty(cluster)
+    assert [rack["booked_w"] for rack in cluster.status()["racks"]] == [2400, 2400]
+    cluster.stop("precoold")
+    assert "precool" not in cluster.run("scontrol", "show", "res").stdout
+    restart_daemon(cluster)
+
+
+def test_with_munge_down_hooks_let_jobs_go_and_bookings_stay(cluster):
+    job = cluster.sbatch("--gres=gpu:8 -C r1")
+    started_request(cluster, "r1", job)
+    cluster.stop("munged-ctl")
+    assert "MUNGE" in cluster.run("env", f"SLURM_JOB_ID={job}", cluster.build / "prolog/precool-prolog").stderr
+    wait_for(lambda: metric(cluster, "slurm_up") == 0, "the daemon to notice", 120)
+    assert f"lab-{job}-0" in requests(cluster, "r1")
+    cluster.start("munged-ctl")
+    wait_for(lambda: metric(cluster, "slurm_up") == 1, "the daemon to recover", 120)
+    empty(cluster)

@@ -1,0 +1,69 @@
+// libFuzzer's entry to the parsers that we wrote. The first byte picks one. A parser may refuse its input only with the
+// exception that its callers catch.
+
+#include "adapters/config/site_config.hpp"
+#include "adapters/history/readers.hpp"
+#include "adapters/http/json.hpp"
+#include "adapters/racks/messages.hpp"
+#include "core/text.hpp"
+#include "messages.hpp"
+#include "scheduling/constraint.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+using namespace precool;
+
+namespace {
+
+void require(bool holds) {
+    if (!holds) std::abort();
+}
+
+void gres(const std::string& text) try {
+    const Watts watts = scheduling::Boards{}.price(scheduling::parse_gres(text));
+    require(std::isfinite(watts.value) && watts.value >= 0);
+} catch (const std::invalid_argument&) { // NOLINT(bugprone-empty-catch)
+}
+
+void words(const std::string& text) {
+    scheduling::may_satisfy(text, [](std::string_view feature) { return feature.size() % 2 == 0; });
+    require(scheduling::cooling_asked(text).value >= 0);
+    require(std::ranges::none_of(printable(text), [](unsigned char c) { return c < ' '; }));
+    if (const auto address = http::Address::parse(text)) require(!address->host.empty());
+}
+
+void site(const std::string& text) try {
+    config::read_site_config(config::Table::parse(text, "precool.toml"), config::Tokens::leave);
+} catch (const config::Error&) { // NOLINT(bugprone-empty-catch)
+}
+
+void job_file(const std::string& text) try {
+    history::Sheet sheet{text, "jobs.csv"};
+    history::read_jobs(sheet);
+} catch (const history::ReadError&) { // NOLINT(bugprone-empty-catch)
+}
+
+void request(const std::string& text) try {
+    controller::read_request(http::parse_json(text));
+} catch (const http::Problem&) { // NOLINT(bugprone-empty-catch)
+}
+
+void report(const std::string& text) {
+    static const auto config = config::read_site_config(
+        config::Table::parse("[[rack]]\nname='r1'\nnodes='n1'\ncontroller='http://127.0.0.1:1'", "precool.toml"),
+        config::Tokens::leave);
+    http::Reply reply;
+    reply.body = text;
+    for (const auto& rack : racks::read_reports(config, config.controllers[0], reply))
+        require(!rack.report || rack.report->capacity.value >= 0);
+}
+
+} // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data,
+                                      std::size_t size) { // NOLINT(readability-identifier-naming)
+    constexpr std::array parsers{gres, words, site, job_file, request, report};
+    if (size > 0) parsers.at(data[0] % parsers.size())(std::string(data + 1, data + size));
+    return 0;
+}
