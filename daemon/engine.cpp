@@ -200,7 +200,10 @@ void Engine::requeued(JobId job, const std::string& failure) {
 }
 
 void Engine::set_acting(bool acting) {
-    update([&](Coordinator&, Instant) { is_acting_ = acting; });
+    update([&](Coordinator& coordinator, Instant) {
+        is_acting_ = acting;
+        if (!acting) coordinator.stand_by();
+    });
 }
 
 bool Engine::is_acting() const {

@@ -9,4 +9,4 @@ foreach kind : ['html', 'css', 'js']
 endforeach
 daemon_sources += [files('page.cpp'), configure_file(input: 'page_files.hpp.in', output: '@BASENAME@', configuration: page_files)]
 
-executable('precoold', daemon_sources, dependencies: daemon_dependencies, install: true, install_dir: get_option('sbindir'))
+precoold = executable('precoold', daemon_sources, dependencies: daemon_dependencies, install: true, install_dir: get_option('sbindir'))

@@ -48,6 +48,9 @@ class Coordinator {
     void see_end(JobId id, Instant now);
     void see_queue(std::shared_ptr<const Queue> queue) { queue_ = std::move(queue); }
 
+    /// Another daemon acts. Until jobs are seen again, requests with our ids are taken to be that one's.
+    void stand_by() { has_seen_jobs_ = false; }
+
     /// Estimates a job again, after new measurements.
     void revise(JobId id);
 

@@ -1,0 +1,46 @@
+// How long the daemon's engine takes to tell every rack of one job. bench/scale starts the controllers and runs this
+// with their precool.toml. Racks whose name begins with "dead" are not waited for.
+
+#include "../tests/unit/scheduling/lab.hpp"
+#include "adapters/process/service.hpp"
+#include "engine.hpp"
+
+#include <fmt/core.h>
+
+using namespace precool;
+using namespace precool::lab;
+
+int main(int argc, char** argv) {
+    if (argc != 2) return 2;
+    service::begin();
+    const auto config = config::load_site_config(argv[1], config::Tokens::read);
+    const Site& site = config.site;
+    journal::Journal journal{config.state_dir / "events.db", Seconds{60}};
+    daemon::Engine engine{config, nullptr, journal};
+    engine.update([&](Coordinator& coordinator, Instant) { coordinator.see_cluster(cluster_of(site)); });
+    engine.set_acting(true);
+
+    std::vector<NodeId> nodes;
+    for (const SiteRack& rack : site.racks) nodes.push_back(rack.nodes.front());
+    std::vector<double> times;
+    for (JobId id = 1; id <= 9; ++id) {
+        service::wait_until(service::now() + config.controller_timeout + Seconds{1}); // the last job's calls are over
+        const Instant began = service::now();
+        engine.update(
+            [&](Coordinator& coordinator, Instant now) { coordinator.see_job(running(id, nodes, 1, now), now); });
+        const std::string request = request_id(site, id, 0);
+        RackId told = 0;
+        while (told < site.racks.size()) {
+            service::wait_until(service::now() + Seconds{0.002});
+            engine.inspect([&](const Coordinator& coordinator, Instant) {
+                while (told < site.racks.size() && (site.racks[told].name.starts_with("dead") ||
+                                                    coordinator.link(told).last_answer(request) != nullptr))
+                    ++told;
+            });
+        }
+        times.push_back(1000 * (service::now() - began).count());
+        engine.update([&](Coordinator& coordinator, Instant now) { coordinator.see_end(id, now); });
+    }
+    std::ranges::sort(times);
+    fmt::print("{:.0f}\n", times[times.size() / 2]);
+}
