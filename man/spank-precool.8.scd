@@ -28,6 +28,10 @@ it *required*.
 *config=*_FILE_
 	Takes the addresses from this precool.toml instead.
 
+*sampler=*_PATH_|*off*
+	The program that measures what each job's GPUs draw. estimates.md in
+	/usr/share/doc/precool has its other arguments.
+
 # SEE ALSO
 
 *precool*(1), *spank*(8)

@@ -111,6 +111,7 @@ systemd-sysusers precool-controller.conf
 
 %files node
 %{_libdir}/libprecool.so.*
+%{_libdir}/precool
 %{_libdir}/slurm/precool.so
 %{_mandir}/man8/spank-precool.8*
 

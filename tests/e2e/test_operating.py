@@ -13,7 +13,7 @@ from pathlib import Path
 from signal import SIGHUP
 
 import pytest
-from cluster import Layout, LocalHosts
+from cluster import Cluster, Layout, LocalHosts
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 from slurm_support import (
@@ -227,6 +227,40 @@ def test_check_lists_a_node_whose_plugin_is_silent(cluster):
     started_request(cluster, "r2", job)
     cluster.cancel_all()
     wait_for(lambda: "the plugin is silent on r2n2" in problems(cluster), "the silent node")
+
+
+def test_a_later_releases_hook_is_served_and_check_names_its_node(cluster):
+    call = json.dumps({"call": "end", "job": 1, "node": "r1n2", "version": "9.0.0", "from_the_future": [1]})
+    credential = cluster.run("munge", "-S", cluster.hosts.munge_socket, "-s", call).stdout
+    assert cluster.http("precoold", "POST", "/v1/call", credential)[0] == 200
+    assert "the hooks on r1n2 are release 9.0.0" in cluster.precool("check").stdout
+    restart_daemon(cluster)
+
+
+def test_on_a_cluster_with_a_topology_and_a_gpu_that_nobody_knows(build, tmp_path):
+    with Cluster(Layout(racks=1, nodes_per_rack=3), LocalHosts(), build) as cluster:
+        for service in ("precoold", *cluster.layout.nodes, "slurmctld"):
+            cluster.stop(service)
+        text = (cluster.folder / "slurm.conf").read_text().replace("gpu,r1", "gpu").replace("h100", "z9")
+        cluster.write("slurm.conf", text + "TopologyPlugin=topology/tree\n")
+        switches = ["leaf1 Nodes=r1n[1-2]", "leaf2 Nodes=r1n3", "spine Switches=leaf[1-2]"]
+        cluster.write("topology.conf", "".join(f"SwitchName={switch}\n" for switch in switches))
+        cluster.start("slurmctld", "ctl", ["slurmctld", "-D", "-c"])
+        cluster.await_log("slurmctld", "Running as primary")
+
+        assert re.search(r'r1n\[1-3\] are of the unknown type z9.*\n.*\[gpu."z9"\]', problems(cluster))
+        assert '[gpu."z9"] are a guess' in init(cluster, tmp_path).stderr
+        assert racks_in(tmp_path) == {"leaf1": "r1n[1-2]", "leaf2": "r1n3"}
+        init(cluster, tmp_path / "by-feature", "--rack-feature", "GP")
+        assert racks_in(tmp_path / "by-feature") == {"gpu": "r1n[1-3]"}
+
+
+def test_check_finds_a_chained_program_that_cannot_run(cluster):
+    (cluster.folder / "epilog.d").mkdir(exist_ok=True)
+    script = cluster.write("epilog.d/own", "#!/bin/sh\n")
+    found = problems(cluster)
+    script.unlink()
+    assert "epilog.d/own cannot be run" in found
 
 
 def test_check_finds_a_stopped_controller_and_a_stopped_daemon(cluster):
