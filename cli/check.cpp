@@ -103,7 +103,7 @@ void check_is_current(const config::SiteConfig& config, const http::Json& status
     if (paused > 0) Findings::note(fmt::format("racks paused: {}; precool resume ends that", paused));
 }
 
-void check_daemon(const config::SiteConfig& config, bool has_plugin, Findings& findings) {
+void check_daemon(const config::SiteConfig& config, Installed installed, Findings& findings) {
     http::Json status;
     try {
         status = daemon_status(config.daemons);
@@ -120,7 +120,12 @@ void check_daemon(const config::SiteConfig& config, bool has_plugin, Findings& f
         if (version != status.at("version")) other_releases[version].push_back(node.empty() ? "slurmctld" : node);
     for (const auto& [version, nodes] : other_releases)
         Findings::note(fmt::format("the hooks on {} are release {}", slurm::fold_hosts(nodes), version));
-    if (const auto silent = status.at("silent_plugins").get<std::vector<std::string>>(); has_plugin && !silent.empty())
+    // After a mere reconfigure, 22.05 shows a first PrologSlurmctld but never runs it.
+    if (installed.prolog_and_epilog && status.value("jobs_ended", 0) > 0 && !status.at("hook_versions").contains(""))
+        findings.bad("the slurmctld hooks are silent, though jobs have run",
+                     "restart slurmctld; if that does not help, journalctl -t precool-prolog has the cause");
+    if (const auto silent = status.at("silent_plugins").get<std::vector<std::string>>();
+        installed.plugin && !silent.empty())
         findings.bad(fmt::format("the plugin is silent on {}, though jobs have run there", slurm::fold_hosts(silent)),
                      "install the plugin for that node's Slurm release, and libprecool; slurmd's log has the cause");
 }
@@ -133,10 +138,10 @@ void check(const std::string& file, bool offline, Findings& findings) {
                                config.site.nodes.size()));
     if (offline) return;
     const client::SlurmConf slurm_conf{config.slurm_conf};
-    const bool has_plugin = check_hooks(config, slurm_conf, findings);
+    const Installed installed = check_hooks(config, slurm_conf, findings);
     check_nodes(config, slurm_conf, findings);
     check_controllers(config, findings);
-    check_daemon(config, has_plugin, findings);
+    check_daemon(config, installed, findings);
 }
 
 } // namespace

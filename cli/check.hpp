@@ -23,7 +23,12 @@ constexpr Seconds prolog_margin{3}; ///< the hooks keep this clear of Slurm's ti
 /// Whether the program is ours, or a short script that names it.
 bool leads_to(const std::filesystem::path& program, std::string_view ours);
 
-/// Reads slurm.conf and plugstack.conf for the hooks and the timeouts. Says whether the plugin is installed.
-bool check_hooks(const config::SiteConfig& config, const client::SlurmConf& slurm, Findings& findings);
+struct Installed {
+    bool prolog_and_epilog = false;
+    bool plugin = false;
+};
+
+/// Reads slurm.conf and plugstack.conf for the hooks and the timeouts.
+Installed check_hooks(const config::SiteConfig& config, const client::SlurmConf& slurm, Findings& findings);
 
 } // namespace precool::cli

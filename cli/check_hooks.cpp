@@ -115,6 +115,11 @@ void check_chain(const fs::path& folder, Findings& findings) {
                          "make it executable, or remove it");
 }
 
+bool has_epilog(const client::SlurmConf& slurm) {
+    return std::ranges::any_of(slurm.all("epilogslurmctld"),
+                               [](const auto& program) { return leads_to(program, "precool-epilog"); });
+}
+
 bool check_slurmctld_hooks(const client::SlurmConf& slurm, const Running& running, Findings& findings) {
     const auto prologs = slurm.all("prologslurmctld");
     const auto ours =
@@ -130,11 +135,10 @@ bool check_slurmctld_hooks(const client::SlurmConf& slurm, const Running& runnin
                 prologs.size()),
             "keep precool's line, and link the other programs into the folder prolog.d beside precool.toml");
     else if (running.prologs && std::ranges::count(*running.prologs, *ours) == 0)
-        findings.bad("slurmctld has not yet read PrologSlurmctld=" + *ours, "run scontrol reconfigure");
+        findings.bad("slurmctld has not yet read PrologSlurmctld=" + *ours, "restart slurmctld");
     else
         Findings::good("PrologSlurmctld runs precool-prolog");
-    if (std::ranges::none_of(slurm.all("epilogslurmctld"),
-                             [](const auto& program) { return leads_to(program, "precool-epilog"); }))
+    if (!has_epilog(slurm))
         Findings::note("EpilogSlurmctld does not run precool-epilog, so a job's end is seen up to one poll later");
     return true;
 }
@@ -166,7 +170,7 @@ bool leads_to(const fs::path& program, std::string_view ours) {
     return start.starts_with("#!") && start.find(ours) != std::string::npos;
 }
 
-bool check_hooks(const config::SiteConfig& config, const client::SlurmConf& slurm, Findings& findings) {
+Installed check_hooks(const config::SiteConfig& config, const client::SlurmConf& slurm, Findings& findings) {
     const Running running = ask_slurmctld(slurm);
     if (running.release != Running{}.release)
         Findings::note(fmt::format("precool is built for Slurm {}, and slurmctld is {}; build it again before the "
@@ -189,13 +193,13 @@ bool check_hooks(const config::SiteConfig& config, const client::SlurmConf& slur
         findings.bad("no hook is installed, so no job waits for its rack",
                      "set PrologSlurmctld to precool-prolog in slurm.conf, or add precool.so to plugstack.conf; "
                      "precool init prints the lines");
-        return false;
+        return {};
     }
     if (!has_prolog && !slurm.lists("prologflags", "alloc") && !slurm.lists("prologflags", "contain"))
         Findings::note(
             "with the plugin alone, salloc is held only at its first step; PrologFlags=Alloc holds it at once");
     check_timeouts(config, slurm, !has_prolog, findings);
-    return plugin.has_value();
+    return {.prolog_and_epilog = has_prolog && has_epilog(slurm), .plugin = plugin.has_value()};
 }
 
 } // namespace precool::cli

@@ -98,6 +98,7 @@ Json status_of(const SiteDaemon& daemon) {
                    {"mode", daemon.config.site.observe ? "observe" : "control"},
                    {"acting", daemon.engine.is_acting()},
                    {"troubles", troubles},
+                   {"jobs_ended", tally.events.contains(Event::Kind::ended) ? tally.events.at(Event::Kind::ended) : 0},
                    {"held_s", tally.held_s},
                    {"held_gpu_s", tally.held_gpu_s},
                    {"hook_versions", hooks.versions},

@@ -70,7 +70,7 @@ meson install -C build --destdir %{buildroot}
 # slurmctld fails every job whose PrologSlurmctld is missing. The scripts that precool init writes outlive us.
 if [ "$1" = 0 ] && grep -rsiE '^[^#]*(Prolog|Epilog)Slurmctld *= *"?%{_sbindir}/precool-(prolog|epilog)' \
     --include='*.conf' %{_sysconfdir}/slurm; then
-    echo "Slurm would fail every job without this program. Remove the line, run scontrol reconfigure, and try again." >&2
+    echo "Slurm would fail every job without this program. Remove the line, restart slurmctld, and try again." >&2
     exit 1
 fi
 %{?systemd_preun:%systemd_preun precoold.service}

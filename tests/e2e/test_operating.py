@@ -183,7 +183,7 @@ def problems(cluster):
     [
         ("slurm.conf", "", "PrologSlurmctld=/bin/true", r"2 PrologSlurmctld lines.*\n.*prolog\.d"),
         ("slurm.conf", "/prolog", "/gone", "gone does not exist"),
-        ("slurm.conf", "/prolog", "/./prolog", r"has not yet read.*\n.*scontrol reconfigure"),
+        ("slurm.conf", "/prolog", "/./prolog", r"has not yet read.*\n.*restart slurmctld"),
         ("slurm.conf", "", "PrologEpilogTimeout=60", r"only 60 s.*\n.*to 123 or more"),
         ("plugstack.conf", "optional", "required", "write `optional`"),
         ("plugstack.conf", "/plugin/", "/gone/", "precool.so is missing"),
@@ -227,6 +227,20 @@ def test_check_lists_a_node_whose_plugin_is_silent(cluster):
     started_request(cluster, "r2", job)
     cluster.cancel_all()
     wait_for(lambda: "the plugin is silent on r2n2" in problems(cluster), "the silent node")
+
+
+def test_check_finds_that_slurmctld_never_runs_the_hooks(cluster):
+    scripts = {hook: (cluster.folder / hook).read_text() for hook in ("prolog", "epilog")}
+    try:
+        for hook in scripts:
+            cluster.write(hook, f"#!/bin/sh\n# precool-{hook}\n", 0o755)
+        restart_daemon(cluster)
+        started_request(cluster, "r1", cluster.sbatch("-w r1n1 --gres=gpu:1"))
+        cluster.cancel_all()
+        wait_for(lambda: "the slurmctld hooks are silent" in problems(cluster), "the silent hooks")
+    finally:
+        for hook, script in scripts.items():
+            cluster.write(hook, script, 0o755)
 
 
 def test_a_later_releases_hook_is_served_and_check_names_its_node(cluster):
