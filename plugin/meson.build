@@ -4,6 +4,8 @@ plugin_sources = files('hint.cpp', 'node_hook.cpp', 'precool.cpp', 'sampling.cpp
 shared_module('precool', plugin_sources,
   name_prefix: '',
   cpp_args: ['-fno-exceptions', '-fno-rtti', '-U_GLIBCXX_ASSERTIONS'],
+  # Hardened builds bind at once, and then only Slurm's own programs could load it: not `precool check`.
+  link_args: '-Wl,-z,lazy',
   override_options: ['b_sanitize=none'],
   include_directories: lib_includes,
   dependencies: slurm_headers,
