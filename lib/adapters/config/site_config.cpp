@@ -1,6 +1,7 @@
 #include "adapters/config/site_config.hpp"
 
 #include "adapters/config/locate.hpp"
+#include "adapters/config/policy.hpp"
 #include "adapters/http/token.hpp"
 #include "adapters/slurm/hostlist.hpp"
 #include "core/text.hpp"
@@ -8,7 +9,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 
 namespace precool::config {
@@ -111,44 +111,6 @@ void read_nodes(const Table& root, Site& site) {
     }
 }
 
-void read_placement(const Table& table, SiteConfig& config) {
-    PlacementSettings& settings = config.site.placement;
-    settings.features = table.flag("features", settings.features);
-    settings.weights = table.flag("weights", settings.weights);
-    if (table.has("weights")) config.weights = settings.weights;
-    settings.fence = table.flag("fence", settings.fence);
-    settings.admission = table.flag("admission", settings.admission);
-    settings.patience = seconds(table, "patience_s", {.least = 0, .most = 86'400}, settings.patience);
-    settings.keep_capacity = seconds(table, "keep_capacity_s", {.least = 0, .most = 86'400}, settings.keep_capacity);
-    settings.run_oversize = table.choice("oversize", {"run", "wait"}, 0) == 0;
-    if (!table.has("feature_steps_kw")) return;
-    std::set<int> steps;
-    for (const double step : table.numbers("feature_steps_kw", {.least = 1, .most = 5000})) {
-        if (step != std::floor(step))
-            table.fail("feature_steps_kw", fmt::format("{} is not a whole number; round it", step));
-        steps.insert(static_cast<int>(step));
-    }
-    if (steps.size() > 32) table.fail("feature_steps_kw", "over 32 steps; list fewer");
-    settings.feature_steps_kw.assign(steps.begin(), steps.end());
-}
-
-void read_lead(const Table& table, LeadSettings& settings) {
-    settings.forecast = table.flag("forecast", settings.forecast);
-    settings.bridge = table.flag("bridge", settings.bridge);
-    settings.credit_warm_up = table.flag("credit_warm_up", settings.credit_warm_up);
-    settings.standby_budget = LitresPerMinute{
-        table.number("standby_budget_lpm", {.least = 0, .most = 100'000}, settings.standby_budget.value)};
-}
-
-void read_history(const Table& table, learning::Settings& settings) {
-    settings.learn = table.flag("learn", settings.learn);
-    settings.risk = table.number("risk_pct", {.least = 0.1, .most = 25}, settings.risk * 100) / 100;
-    settings.settle = seconds(table, "settle_s", {.least = 0, .most = 1e7}, settings.settle);
-    settings.keep_jobs = table.integer("keep_jobs", {.least = 1, .most = 1e7}, settings.keep_jobs);
-    if (const auto days = table.optional_number("keep_days", {.least = 1, .most = 36'500}))
-        settings.keep_for = Seconds{*days * 86'400};
-}
-
 } // namespace
 
 SiteConfig read_site_config(const Table& root, Tokens tokens) {
@@ -168,8 +130,6 @@ SiteConfig read_site_config(const Table& root, Tokens tokens) {
 
     Site& site = config.site;
     site.observe = root.choice("mode", {"control", "observe"}, 0) == 1;
-    site.max_hold = seconds(root, "max_hold_s", {.least = 0, .most = 3600}, site.max_hold);
-    site.min_hold = Watts{root.number("min_hold_w", rack_watts, site.min_hold.value)};
 
     const Table gpus = root.table("gpu");
     for (const auto& type : gpus.keys()) {
@@ -180,9 +140,8 @@ SiteConfig read_site_config(const Table& root, Tokens tokens) {
     }
     read_racks(root, tokens, config);
     read_nodes(root, site);
-    read_placement(root.table("placement"), config);
-    read_lead(root.table("lead"), site.lead);
-    read_history(root.table("history"), config.history);
+    read_policy(root, site, config.history);
+    if (root.table("placement").has("weights")) config.weights = site.placement.weights;
     root.refuse_unknown_keys();
     return config;
 }
