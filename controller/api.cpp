@@ -60,7 +60,7 @@ Response announce(const Call& call, cooling::Address address) {
         log::info("{}: request {}: {:.0f} W in {:.0f} s; target {:.1f} l/min, ready in {:.0f} s{}",
                   call.request.path[2], id, load.value, start_in.count(), answer.target_flow.value,
                   answer.ready_in.count(), answer.fits ? "" : "; beyond capacity");
-    return http::json_response(describe_answer(answer, rack.standby_flow(load)));
+    return http::json_response(describe_answer(answer, rack.standby_flow(load), rack.steady_flow()));
 }
 
 Response withdraw(const Call& call, cooling::Address address, const std::string& id) {

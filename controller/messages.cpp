@@ -147,10 +147,11 @@ Json describe_loop(const cooling::LoopStatus& loop) {
             {"warmest_supply_c", rounded(loop.warmest_supply.value)}};
 }
 
-Json describe_answer(const cooling::Answer& answer, LitresPerMinute standby_flow) {
+Json describe_answer(const cooling::Answer& answer, LitresPerMinute standby_flow, LitresPerMinute steady_flow) {
     return {{"ready_in_s", std::lround(answer.ready_in.count())},
             {"target_flow_lpm", rounded(answer.target_flow.value)},
             {"standby_flow_lpm", rounded(standby_flow.value)},
+            {"steady_flow_lpm", rounded(steady_flow.value)},
             {"fits", answer.fits}};
 }
 

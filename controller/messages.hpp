@@ -11,7 +11,7 @@ cooling::Request read_request(const http::Json& body);
 
 http::Json describe_rack(const cooling::Controller& controller, cooling::Address address, Instant now);
 http::Json describe_loop(const cooling::LoopStatus& loop);
-http::Json describe_answer(const cooling::Answer& answer, LitresPerMinute standby_flow);
+http::Json describe_answer(const cooling::Answer& answer, LitresPerMinute standby_flow, LitresPerMinute steady_flow);
 http::Json describe_calibration(const cooling::Rack& rack, Instant now);
 
 } // namespace precool::controller

@@ -300,6 +300,12 @@ LitresPerMinute Rack::standby_flow(Watts load) const {
     return std::min(target, least * (1.05 + settings_.actuator.dead_band));
 }
 
+LitresPerMinute Rack::steady_flow() const {
+    const Watts heat = measured_load() > Watts{0} ? measured_load() : running_load();
+    return std::min(settings_.max_flow, std::max({settings_.min_flow, settings_.standing_flow,
+                                                  exchanger_.flow_for(heat, settings_.setpoint)}));
+}
+
 std::optional<std::string> Rack::start_calibration(Instant now) {
     if (mode_ != Mode::control) return "only a controller in control mode may move the valve";
     if (test_ && test_->state() == StepTest::State::running) return "a calibration is already running";

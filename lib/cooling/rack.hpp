@@ -59,6 +59,8 @@ class Rack {
     LitresPerMinute holding_flow(Watts load) const { return exchanger_.flow_for(load, ceiling()); }
     LitresPerMinute holding_flow(Watts load, Celsius supply) const;
     LitresPerMinute standby_flow(Watts load) const;
+    /// Where the flow settles at the present load, with no standby request.
+    LitresPerMinute steady_flow() const;
     /// The flow that the rack is sure to have now.
     LitresPerMinute sure_flow() const;
     /// Whether asking for more flow can bring any.

@@ -22,6 +22,7 @@ struct RackReport {
     std::optional<LitresPerMinute> flow;
     std::optional<LitresPerMinute> target_flow;
     std::optional<Seconds> over_limit; ///< a running total
+    bool stands_by = false;            ///< it understands standby requests
     std::string mode;
     std::vector<std::string> alarms;
     std::vector<std::string> requests;

@@ -40,7 +40,8 @@ Coordinator::Coordinator(Site site, const Evidence* evidence)
     : site_{std::move(site)}, estimator_{site_, evidence}, ledger_{site_, estimator_}, capacities_{site_} {
     cluster_.nodes.resize(site_.nodes.size());
     cluster_.fenced.resize(site_.nodes.size());
-    for (RackId rack = 0; rack < site_.racks.size(); ++rack) racks_.push_back({.link = Link{rack}});
+    for (RackId rack = 0; rack < site_.racks.size(); ++rack)
+        racks_.push_back({.link = Link{rack, site_.renews_started}});
 }
 
 View Coordinator::view(Instant now) const {
@@ -172,7 +173,8 @@ void Coordinator::miss_report(RackId rack, const std::string& why) {
 void Coordinator::answered(const RackCall& call, const Answer& answer, Instant now) {
     Rack& rack = racks_[call.rack];
     rack.call_trouble.clear();
-    if (!call.withdraw && call.announcement.stage == Stage::standby) rack.standby_flow = answer.standby_flow;
+    if (!call.withdraw && call.announcement.stage == Stage::standby)
+        standby_.quoted(call.rack, call.announcement.rack, ledger_.load(call.rack), answer, now);
     if (rack.link.answered(call, answer, now)) report_announced(call, answer);
 }
 

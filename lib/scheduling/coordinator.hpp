@@ -103,7 +103,6 @@ class Coordinator {
         Link link;
         Outlook outlook;
         Steady shown_spare{Seconds{2}};
-        std::optional<LitresPerMinute> standby_flow;
         std::string call_trouble;
         bool paused = false;
     };

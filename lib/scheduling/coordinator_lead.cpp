@@ -45,11 +45,12 @@ void Coordinator::look_ahead(Instant now) {
     }
     forecast_jobs_ = std::move(foreseen);
 
-    const auto cost = [&](RackId rack) -> std::optional<LitresPerMinute> {
-        if (!is_told(rack)) return LitresPerMinute{0};
-        return racks_[rack].standby_flow;
+    // A controller that does not know standby requests would take one for a job, and open all the way.
+    const auto stands_by = [&](RackId rack) {
+        const auto& report = capacities_.report(rack);
+        return is_told(rack) && report && report->stands_by;
     };
-    for (const auto& [rack, step] : standby_.choose(view(now), forecaster_.next_in_line(), cost))
+    for (const auto& [rack, step] : standby_.choose(view(now), forecaster_.next_in_line(), stands_by))
         outlooks[rack].standby_step = step;
 
     for (RackId rack = 0; rack < racks_.size(); ++rack) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <tuple>
+#include <utility>
 
 namespace precool::scheduling {
 namespace {
@@ -15,21 +16,55 @@ constexpr Seconds plan_is_kept{75};   // backfill blanks its plan in every cycle
 constexpr Seconds start_may_slip{90}; // Slurm checks time limits every 30 s, and then waits KillWait
 constexpr Seconds bridge_lasts{45};
 constexpr std::size_t most_guesses = 16; // each reads every node
+constexpr int most_copies = 64;
 constexpr std::size_t most_forecasts = 2000;
+
+bool asks_the_same(const Job& a, const Job& b) {
+    const auto ask = [](const Job& job) {
+        const Demand& demand = job.demand;
+        return std::tie(job.partition, job.reservation, demand.nodes, demand.cpus, demand.gpus, demand.per_node,
+                        demand.gpu_type, demand.exclusive, demand.constraint, demand.required, demand.excluded);
+    };
+    return ask(a) == ask(b);
+}
 
 /// Hands out nodes to waiting jobs in turn, as Slurm would.
 class Guesser {
   public:
     explicit Guesser(const View& view) : view_{view}, reserved_{reserved_nodes(view, view.now, view.now)} {}
 
-    [[nodiscard]] Need need(const Job& job) const { return need_of(view_, job, reserved_); }
+    /// Jobs that wait for a time have their own allowance, or a long queue would hide them.
+    [[nodiscard]] bool may_guess(const Job& job) const {
+        return guesses_.at(job.demand.waits == Waits::for_nodes) < most_guesses;
+    }
+
+    /// An array's waiting tasks share one record, and so one forecast for those that start together.
+    std::optional<Forecast> guess(const Job& job, Instant from, Instant until) {
+        ++guesses_[job.demand.waits == Waits::for_nodes];
+        if (std::ranges::any_of(unplaced_, [&](const Job* other) { return asks_the_same(job, *other); })) return {};
+        const Need need = need_of(view_, job, reserved_);
+        auto forecast = place(job, need, from, until);
+        if (!forecast && until > view_.now) unplaced_.push_back(&job);
+        for (int copy = 1; forecast && copy < std::min(job.demand.copies, most_copies); ++copy) {
+            const auto more = place(job, need, from, forecast->start);
+            if (!more) break;
+            forecast->added.insert(forecast->added.end(), more->added.begin(), more->added.end());
+            forecast->replaces.insert(forecast->replaces.end(), more->replaces.begin(), more->replaces.end());
+        }
+        return forecast;
+    }
+
+    /// The job's nodes however long it has to wait. They stay free for other guesses.
+    [[nodiscard]] std::optional<Forecast> some_day(const Job& job) const {
+        return Guesser{view_}.place(job, need_of(view_, job, reserved_), view_.now, Instant::max());
+    }
 
     /// The job's nodes at the soonest time from `from` to `until`, given that tenants leave at their limit.
     std::optional<Forecast> place(const Job& job, const Need& need, Instant from, Instant until) {
         std::vector<std::tuple<bool, Instant, std::uint32_t, bool, NodeId>> order;
         for (std::size_t i = 0; i < need.usable.size(); ++i) {
             const NodeId node = need.usable[i];
-            const auto at = view_.cluster.fenced[node] ? std::nullopt : free_at(need, node, from);
+            const auto at = view_.cluster.fenced[node] ? std::nullopt : free_at(need, node, from, until);
             const NodeState& state = view_.cluster.nodes[node];
             if (at && *at <= until)
                 order.emplace_back(i >= need.required, *at, state.weight, state.asleep, node);
@@ -65,12 +100,12 @@ class Guesser {
   private:
     static Counted stays_past(Instant time) {
         return [time](const Booking& booking) {
-            return latest_end(booking.job).value_or(Instant::max()) - Seconds{2} >
-                   time; // Slurm's times are whole seconds
+            // Slurm's times are whole seconds.
+            return latest_end(booking.job).value_or(Instant::max()) - Seconds{2} > time;
         };
     }
 
-    std::optional<Instant> free_at(const Need& need, NodeId node, Instant from) const {
+    std::optional<Instant> free_at(const Need& need, NodeId node, Instant from, Instant until) const {
         static const std::vector<Share> none;
         const auto found = claimed_.find(node);
         const auto& also = found != claimed_.end() ? found->second : none;
@@ -78,7 +113,8 @@ class Guesser {
         std::optional<Instant> soonest;
         for (const auto& tenant : view_.ledger.tenants(node)) {
             const Instant end = std::max(from, latest_end(tenant.job()).value_or(Instant::max()));
-            if ((!soonest || end < *soonest) && has_room(view_, need, node, stays_past(end), also)) soonest = end;
+            if (end <= until && (!soonest || end < *soonest) && has_room(view_, need, node, stays_past(end), also))
+                soonest = end;
         }
         return soonest;
     }
@@ -86,6 +122,8 @@ class Guesser {
     const View& view_;
     std::vector<bool> reserved_;
     std::map<NodeId, std::vector<Share>> claimed_;
+    std::map<bool, std::size_t> guesses_{{false, 0}, {true, 0}};
+    std::vector<const Job*> unplaced_;
 };
 
 /// When nothing but nodes will keep the job waiting, if that can be told.
@@ -105,19 +143,6 @@ std::optional<Instant> eligible_at(const View& view, const Job& job, const std::
         at = std::max(at, end ? *end : ended.at(id));
     }
     return at;
-}
-
-/// An array's waiting tasks share one record, and so one forecast for those that start together.
-std::optional<Forecast> guess(Guesser& guesser, const Job& job, Instant from, Instant until) {
-    const Need need = guesser.need(job);
-    auto forecast = guesser.place(job, need, from, until);
-    for (int copy = 1; forecast && copy < std::min(job.demand.copies, 64); ++copy) {
-        const auto more = guesser.place(job, need, from, forecast->start);
-        if (!more) break;
-        forecast->added.insert(forecast->added.end(), more->added.begin(), more->added.end());
-        forecast->replaces.insert(forecast->replaces.end(), more->replaces.begin(), more->replaces.end());
-    }
-    return forecast;
 }
 
 /// Enough of a job's need to price it on nodes that backfill has chosen.
@@ -159,43 +184,45 @@ std::vector<Forecast> Forecaster::forecast(const View& view) {
     std::erase_if(vacated_nodes_, [&](const auto& entry) { return view.now - entry.second > bridge_lasts; });
     std::erase_if(ended_jobs_, [&](const auto& entry) { return view.now - entry.second > bridge_lasts; });
     next_in_line_.reset();
+    const auto promised = std::exchange(promised_, {});
+    if (view.queue.empty()) return {};
 
     const LeadSettings& settings = view.site.lead;
     const Instant horizon = view.now + forecast_horizon;
     const auto follows_a_job = [&](const auto& entry) { return vacated_nodes_.contains(entry.first); };
     std::vector<Forecast> forecasts;
     Guesser guesser{view};
-    std::size_t guesses = 0;
-    std::size_t timed_guesses = 0;
     for (const Job& job : view.queue) {
         if (forecasts.size() == most_forecasts) break;
         if (view.ledger.find(job.id) != nullptr) continue;
         const Plan* plan = settings.forecast ? remembered_plan(view, job) : nullptr;
-        if (plan != nullptr && plan->start <= horizon && vacated_nodes_.empty()) {
-            forecasts.push_back(guesser.claim(job, planned_need(job, plan->nodes.size()), plan->nodes, plan->start));
-            continue;
-        }
+        const bool is_planned = plan != nullptr && plan->start <= horizon;
         const bool is_timed = job.demand.waits != Waits::for_nodes;
-        std::size_t& used = is_timed ? timed_guesses : guesses;
-        const auto eligible = used < most_guesses ? eligible_at(view, job, ended_jobs_) : std::nullopt;
+        const auto eligible = guesser.may_guess(job) ? eligible_at(view, job, ended_jobs_) : std::nullopt;
+
+        // Backfill knows better than a guess, unless a job has ended early since it made its plan.
         std::optional<Forecast> forecast;
-        if (eligible && *eligible <= horizon) {
-            ++used;
-            forecast = guess(guesser, job, std::max(*eligible, view.now), horizon);
-            if (!forecast && !next_in_line_ && !is_timed)
-                next_in_line_ = Guesser{view}.place(job, guesser.need(job), view.now, Instant::max());
+        if (eligible && *eligible <= horizon && (!is_planned || !vacated_nodes_.empty())) {
+            forecast = guesser.guess(job, std::max(*eligible, view.now), is_planned ? view.now : horizon);
+            if (!forecast && !next_in_line_ && !is_timed && !is_planned) next_in_line_ = guesser.some_day(job);
         }
-        // A job that could start now, and has not, waits for something that we cannot see, unless it is just about to.
-        const bool is_now = forecast && forecast->start <= view.now;
-        const bool bridges = is_now && settings.bridge && std::ranges::any_of(forecast->added, follows_a_job);
-        const bool is_just_due = is_now && is_timed;
-        if (bridges || (forecast && settings.forecast && (!is_now || is_just_due))) {
-            if (is_now) forecast->start = std::min(*eligible, view.now);
-            forecast->is_firm = forecast->is_firm && !bridges;
-            forecasts.push_back(std::move(*forecast));
-        } else if (plan != nullptr && plan->start <= horizon) {
-            forecasts.push_back(guesser.claim(job, planned_need(job, plan->nodes.size()), plan->nodes, plan->start));
+        if (forecast && forecast->start <= view.now) {
+            // A job that could start now, and has not, waits for something that we cannot see, unless it is just due.
+            const auto promise = promised.find(job.id);
+            const bool is_late = promise != promised.end() && view.now - promise->second < start_may_slip;
+            forecast->start = is_late ? std::min(promise->second, view.now) : std::min(*eligible, view.now);
+            if (!settings.forecast || !(is_late || is_timed)) {
+                forecast->is_firm = false;
+                if (!settings.bridge || std::ranges::none_of(forecast->added, follows_a_job)) forecast.reset();
+            }
+        } else if (!settings.forecast) {
+            forecast.reset();
         }
+        if (!forecast && is_planned)
+            forecast = guesser.claim(job, planned_need(job, plan->nodes.size()), plan->nodes, plan->start);
+        if (!forecast) continue;
+        promised_[job.id] = forecast->start;
+        forecasts.push_back(std::move(*forecast));
     }
     return forecasts;
 }

@@ -43,6 +43,7 @@ class Forecaster {
     const Plan* remembered_plan(const View& view, const Job& job);
 
     std::map<JobId, Plan> plans_;
+    std::map<JobId, Instant> promised_; ///< the starts in the last forecast
     std::map<NodeId, Instant> vacated_nodes_;
     std::map<JobId, Instant> ended_jobs_;
     std::optional<Forecast> next_in_line_;

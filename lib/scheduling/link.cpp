@@ -40,7 +40,7 @@ Instant Link::due(const Slot& slot) const {
     if (moved || wanted.rack != posted.rack || wanted.nodes != posted.nodes) return slot.sent_at + settle;
     if (wanted.stage == Stage::held && slot.answer->ready_in > wanted.credit)
         return slot.done_at + std::clamp(slot.answer->ready_in - wanted.credit, Seconds{0.1}, Seconds{1});
-    return slot.sent_at + renew_;
+    return wanted.stage == Stage::started && !renews_started_ ? Instant::max() : slot.sent_at + renew_;
 }
 
 void Link::reschedule() {

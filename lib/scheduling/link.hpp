@@ -28,6 +28,7 @@ struct Answer {
     Seconds ready_in{0};
     bool fits = true;
     std::optional<LitresPerMinute> standby_flow;
+    LitresPerMinute steady_flow; ///< what the rack needs for its present load anyway
 };
 
 struct RackCall {
@@ -39,7 +40,7 @@ struct RackCall {
 /// Keeps one controller's requests for one rack equal to those wanted, with one call in flight for each id.
 class Link {
   public:
-    explicit Link(RackId rack) : rack_{rack} {}
+    explicit Link(RackId rack, bool renews_started = true) : rack_{rack}, renews_started_{renews_started} {}
 
     /// Every other id is withdrawn.
     void want(std::vector<Announcement> wanted);
@@ -85,6 +86,7 @@ class Link {
     void reschedule();
 
     RackId rack_;
+    bool renews_started_;
     std::map<std::string, Slot> slots_;
     Seconds renew_{30};
     Instant next_due_ = Instant::max();

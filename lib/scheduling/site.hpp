@@ -57,7 +57,8 @@ struct Site {
 
     bool observe = false;
     Seconds max_hold{120};
-    Watts min_hold{200}; ///< a job that adds less to a rack does not wait for it
+    Watts min_hold{200};        ///< a job that adds less to a rack does not wait for it
+    bool renews_started = true; ///< off in a replay, whose started requests never lapse
     PlacementSettings placement;
     LeadSettings lead;
 

@@ -1,14 +1,18 @@
 #include "scheduling/standby.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <tuple>
 
 namespace precool::scheduling {
 namespace {
 
 constexpr Seconds burst_lasts{30};
-constexpr std::size_t bursts_kept = 200;
+constexpr Seconds rush_lasts{300}; // bursts come in runs, so the next is likely soon or not for long
+constexpr std::size_t starts_kept = 200;
+constexpr double usual_share = 0.9; // the rare larger job is held, which is cheaper than standing by for it all day
 constexpr Seconds idle_for_good{86'400}; // after this long with no start, no water is spent on the next
+constexpr Seconds quote_lasts{600};
 
 /// What could still start on the node, at nameplate.
 Watts free_watts(const View& view, NodeId node) {
@@ -23,60 +27,95 @@ Watts free_watts(const View& view, NodeId node) {
     return cpus > 0 ? std::max(free, Watts{0}) : Watts{0};
 }
 
+/// The racks in the order in which Slurm hands out their nodes.
+std::vector<RackId> in_slurms_order(const View& view) {
+    std::vector<std::pair<std::uint32_t, RackId>> weights;
+    weights.reserve(view.site.racks.size());
+    for (RackId rack = 0; rack < view.site.racks.size(); ++rack) {
+        std::uint32_t least = std::numeric_limits<std::uint32_t>::max();
+        for (const NodeId node : view.site.racks[rack].nodes) least = std::min(least, view.cluster.nodes[node].weight);
+        weights.emplace_back(least, rack);
+    }
+    if (!std::ranges::is_sorted(weights)) std::ranges::sort(weights);
+    std::vector<RackId> order(weights.size());
+    std::ranges::transform(weights, order.begin(), [](const auto& entry) { return entry.second; });
+    return order;
+}
+
+/// What the job would add to each rack, once those in its way have left.
+std::map<RackId, Watts> steps_of(const View& view, const Forecast& forecast) {
+    const Counted stays = [&](const Booking& booking) {
+        return std::ranges::count(forecast.replaces, booking.job.id) == 0;
+    };
+    std::map<RackId, Watts> steps;
+    for (const auto& [node, added] : forecast.added)
+        steps[view.rack_of(node)] += added + view.ledger.added(node, stays) - view.ledger.added(node);
+    return steps;
+}
+
 } // namespace
 
 void Standby::saw_start(const Booking& booking, Instant now) {
-    if (bursts_.empty() || now - bursts_.back().began > burst_lasts) bursts_.push_back({.began = now});
-    for (const auto& [rack, added] : booking.racks) bursts_.back().added += added;
-    if (bursts_.size() > bursts_kept) bursts_.pop_front();
-    largest_ = std::ranges::max(bursts_, {}, &Burst::added).added;
+    Start start{.at = now};
+    for (const Estimate& estimate : booking.estimates) start.added += std::max(estimate.added, estimate.nameplate);
+    if (start.added <= Watts{0}) return;
+    starts_.push_back(start);
+    if (starts_.size() > starts_kept) starts_.pop_front();
+
+    std::vector<Watts> sizes;
+    for (const Start& earlier : starts_) {
+        sizes.push_back(earlier.added);
+        if (now - earlier.at <= burst_lasts) starts_.back().burst += earlier.added;
+    }
+    const auto usual = sizes.begin() + std::lround(usual_share * static_cast<double>(sizes.size() - 1));
+    std::ranges::nth_element(sizes, usual);
+    usual_ = *usual;
+}
+
+void Standby::quoted(RackId rack, Watts asked, Watts booked, const Answer& answer, Instant now) {
+    Quote quote{.booked = booked, .step = asked - booked, .at = now};
+    if (answer.standby_flow) quote.extra = std::max(*answer.standby_flow - answer.steady_flow, LitresPerMinute{0});
+    if (quote.extra && quote.step <= Watts{0}) return;
+    Quote& kept = quotes_.try_emplace(rack, quote).first->second;
+    if (!quote.extra || quote.step >= kept.step || kept.booked != booked || now - kept.at > quote_lasts) kept = quote;
+}
+
+Watts Standby::expected_step(Instant now) const {
+    if (starts_.empty() || now - starts_.back().at > idle_for_good) return Watts{0};
+    Watts step = usual_;
+    for (auto start = starts_.rbegin(); start != starts_.rend() && now - start->at < rush_lasts; ++start)
+        step = std::max(step, usual_ + start->burst - start->added);
+    return step;
 }
 
 std::map<RackId, Watts> Standby::choose(const View& view, const std::optional<Forecast>& next_in_line,
-                                        const Cost& cost) const {
+                                        const std::function<bool(RackId)>& stands_by) const {
     std::map<RackId, Watts> chosen;
     LitresPerMinute budget = view.site.lead.standby_budget;
-    if (budget <= LitresPerMinute{0}) return chosen;
-    // A rack whose cost is unknown is tried, and is the last until its controller has named the cost.
+    // A rack that is too dear gets the part of its step that the budget still buys, which shortens a hold.
     const auto afford = [&](RackId rack, Watts step) {
-        const auto flow = cost(rack);
-        if (flow && *flow > budget) return false;
-        chosen[rack] = step;
-        budget -= flow.value_or(budget);
-        return flow.has_value();
+        if (budget <= LitresPerMinute{0} || step < view.site.min_hold || chosen.contains(rack) || !stands_by(rack))
+            return;
+        if (const auto found = quotes_.find(rack); found != quotes_.end()) {
+            const Quote& quote = found->second;
+            if (!quote.extra) return;
+            const LitresPerMinute cost = *quote.extra * (step / quote.step);
+            if (cost > budget) step = step * (budget / cost);
+            budget -= cost;
+        }
+        if (step >= view.site.min_hold) chosen[rack] = step;
     };
 
-    if (next_in_line) {
-        std::map<RackId, Watts> steps;
-        const Counted stays = [&](const Booking& booking) {
-            return std::ranges::count(next_in_line->replaces, booking.job.id) == 0;
-        };
-        for (const auto& [node, added] : next_in_line->added)
-            steps[view.rack_of(node)] += added + view.ledger.added(node, stays) - view.ledger.added(node);
-        for (const auto& [rack, step] : steps)
-            if (step >= view.site.min_hold && view.site.racks[rack].has_controller && !afford(rack, step))
-                return chosen;
-    }
-    if (bursts_.empty() || view.now - bursts_.back().began > idle_for_good) return chosen;
+    if (next_in_line)
+        for (const auto& [rack, step] : steps_of(view, *next_in_line)) afford(rack, step);
 
-    std::vector<std::tuple<std::uint32_t, RackId, Watts>> order;
-    for (RackId rack = 0; rack < view.site.racks.size(); ++rack) {
+    Watts uncovered = expected_step(view.now);
+    for (const RackId rack : in_slurms_order(view)) {
+        if (uncovered <= Watts{0} || budget <= LitresPerMinute{0}) break;
         Watts free;
-        std::uint32_t weight = std::numeric_limits<std::uint32_t>::max();
-        for (const NodeId node : view.site.racks[rack].nodes) {
-            const Watts watts = free_watts(view, node);
-            free += watts;
-            if (watts > Watts{0}) weight = std::min(weight, view.cluster.nodes[node].weight);
-        }
-        if (free >= view.site.min_hold && view.site.racks[rack].has_controller) order.emplace_back(weight, rack, free);
-    }
-    std::ranges::sort(order);
-    // A job passes over racks that are too full for it, so only a rack that could take all of it uses it up.
-    Watts uncovered = largest_;
-    for (const auto& [weight, rack, free] : order) {
-        if (uncovered < view.site.min_hold) break;
-        if (!chosen.contains(rack) && !afford(rack, std::min(free, uncovered))) break;
-        if (free >= uncovered || view.ledger.jobs_in(rack).empty()) uncovered -= free;
+        for (const NodeId node : view.site.racks[rack].nodes) free += free_watts(view, node);
+        afford(rack, std::min(free, uncovered));
+        uncovered -= free;
     }
     return chosen;
 }

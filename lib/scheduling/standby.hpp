@@ -1,6 +1,7 @@
 #pragma once
 
 #include "scheduling/forecast.hpp"
+#include "scheduling/link.hpp"
 
 #include <deque>
 
@@ -12,22 +13,34 @@ class Standby {
     /// Learns the size of jobs from each that gets nodes.
     void saw_start(const Booking& booking, Instant now);
 
-    /// What standing by costs a rack above the flow that it needs anyway; nothing while that is unknown.
-    using Cost = std::function<std::optional<LitresPerMinute>(RackId)>;
+    /// Learns the price in water from a controller's answer to a standby request for `asked`, at a load of `booked`.
+    void quoted(RackId rack, Watts asked, Watts booked, const Answer& answer, Instant now);
 
     /// The step in load that each chosen rack is to be ready for, within the site's water budget.
     [[nodiscard]] std::map<RackId, Watts> choose(const View& view, const std::optional<Forecast>& next_in_line,
-                                                 const Cost& cost) const;
+                                                 const std::function<bool(RackId)>& stands_by) const;
 
   private:
-    /// Jobs that start closer together than a valve can move are one step.
-    struct Burst {
-        Instant began;
+    struct Start {
+        Instant at;
         Watts added;
+        Watts burst; ///< with the jobs that started just before it, since a valve takes them as one step
     };
 
-    std::deque<Burst> bursts_;
-    Watts largest_;
+    /// The price of a step rises faster than its size, so the largest step lately asked for bounds all below it.
+    struct Quote {
+        Watts booked;
+        Watts step;
+        std::optional<LitresPerMinute> extra; ///< above what the rack needs anyway; none if it named no price
+        Instant at;
+    };
+
+    /// How much may start before a valve could answer.
+    [[nodiscard]] Watts expected_step(Instant now) const;
+
+    std::deque<Start> starts_;
+    Watts usual_;
+    std::map<RackId, Quote> quotes_;
 };
 
 } // namespace precool::scheduling

@@ -22,6 +22,7 @@ def test_a_request_from_post_to_delete(site):
         "ready_in_s": pytest.approx(25, abs=2),
         "target_flow_lpm": 50.4,
         "standby_flow_lpm": pytest.approx(14, abs=1),
+        "steady_flow_lpm": pytest.approx(4, abs=1.5),
         "fits": True,
     }
     everything = stub.call("GET", "/v1/racks")

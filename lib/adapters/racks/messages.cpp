@@ -77,6 +77,7 @@ RackReport read_report(const Json& rack) {
             .flow = reading<LitresPerMinute>(rack, "flow_lpm"),
             .target_flow = reading<LitresPerMinute>(rack, "target_flow_lpm"),
             .over_limit = reading<Seconds>(rack, "over_limit_s"),
+            .stands_by = rack.contains("standby_flow_lpm"),
             .mode = word(rack, "mode"),
             .alarms = words(rack, "alarms"),
             .requests = words(rack, "requests"),
@@ -115,7 +116,8 @@ Answer read_answer(const RackCall& call, const http::Reply& reply) {
     const auto fits = body.find("fits");
     return {.ready_in = amount<Seconds>(body, "ready_in_s"),
             .fits = fits == body.end() || *fits != false,
-            .standby_flow = reading<LitresPerMinute>(body, "standby_flow_lpm")};
+            .standby_flow = reading<LitresPerMinute>(body, "standby_flow_lpm"),
+            .steady_flow = reading<LitresPerMinute>(body, "steady_flow_lpm").value_or(LitresPerMinute{0})};
 }
 
 std::vector<Reported> read_reports(const config::SiteConfig& config, const config::Controller& controller,
