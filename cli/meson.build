@@ -6,6 +6,8 @@ cli_sources += files('backtest.cpp', 'history_files.cpp')
 cli_dependencies += history_files
 cli_sources += files('calibrate.cpp', 'simulate.cpp', 'simulate_report.cpp', 'simulate_scenario.cpp')
 cli_dependencies += [controller_core, plant_config]
+cli_sources += files('replay.cpp', 'replay_scenario.cpp')
+cli_dependencies += replay
 
 cli_sources += files('../controller/hardware.cpp', 'local_controller.cpp', 'points.cpp', 'run.cpp')
 cli_dependencies += [controller_core, drivers]

@@ -2,6 +2,7 @@
 
 #include "commands.hpp"
 #include "core/text.hpp"
+#include "replay.hpp"
 
 #include <fmt/format.h>
 
@@ -18,6 +19,8 @@ struct Arguments {
     std::string policy;
     std::string csv;
     std::string report;
+    std::string trace;
+    std::string jobs_csv;
 };
 
 std::vector<Policy> chosen_policies(const std::string& name) {
@@ -57,22 +60,17 @@ std::string csv_of(const sim::Scenario& scenario, const sim::Outcome& outcome) {
     return text;
 }
 
-void print_table(const std::vector<std::vector<std::string>>& rows) {
-    std::vector<std::size_t> widths(rows.front().size());
-    for (const auto& row : rows)
-        for (std::size_t column = 0; column < row.size(); ++column)
-            widths[column] = std::max(widths[column], row[column].size());
-    for (const auto& row : rows) {
-        std::string line = fmt::format("{:<{}}", row.front(), widths.front());
-        for (std::size_t column = 1; column + 1 < row.size(); ++column)
-            line += fmt::format("  {:>{}}", row[column], widths[column]);
-        fmt::print("{}\n", trim(line + "  " + row.back()));
-    }
-}
-
 int simulate(const Arguments& arguments) {
     const std::vector<Policy> policies = chosen_policies(arguments.policy);
-    const sim::Scenario scenario = read_scenario(config::Table::load(arguments.scenario));
+    const config::Table root = config::Table::load(arguments.scenario);
+    if (root.has("trace") || !arguments.trace.empty()) {
+        if (!arguments.report.empty()) throw std::runtime_error{"a replay has no --report; use --csv"};
+        run_replay(read_replay(root, arguments.trace), policies,
+                   {.csv = arguments.csv, .jobs_csv = arguments.jobs_csv});
+        return 0;
+    }
+    if (!arguments.jobs_csv.empty()) throw std::runtime_error{"--jobs-csv is for a replay; add --trace"};
+    const sim::Scenario scenario = read_scenario(root);
     const auto record = arguments.csv.empty() && arguments.report.empty() ? sim::Record::totals : sim::Record::samples;
     std::vector<PolicyResult> results;
     for (const Policy policy : policies) {
@@ -102,6 +100,19 @@ int simulate(const Arguments& arguments) {
 }
 
 } // namespace
+
+void print_table(const std::vector<std::vector<std::string>>& rows) {
+    std::vector<std::size_t> widths(rows.front().size());
+    for (const auto& row : rows)
+        for (std::size_t column = 0; column < row.size(); ++column)
+            widths[column] = std::max(widths[column], row[column].size());
+    for (const auto& row : rows) {
+        std::string line = fmt::format("{:<{}}", row.front(), widths.front());
+        for (std::size_t column = 1; column + 1 < row.size(); ++column)
+            line += fmt::format("  {:>{}}", row[column], widths[column]);
+        fmt::print("{}\n", trim(line + "  " + row.back()));
+    }
+}
 
 std::vector<std::vector<std::string>> tabulate(const std::vector<PolicyResult>& results, bool with_supply) {
     std::vector<std::vector<std::string>> rows{{"policy", "peak_c", "over_limit_s", "litres", "strokes", "held_s"}};
@@ -136,7 +147,13 @@ Command simulate_command() {
                      .target = &arguments->csv},
                     {.name = "--report",
                      .help = "Write the table and plots to this HTML file",
-                     .target = &arguments->report}},
+                     .target = &arguments->report},
+                    {.name = "--trace",
+                     .help = "Replay this trace, or output of sacct --parsable2, on the scenario's racks",
+                     .target = &arguments->trace},
+                    {.name = "--jobs-csv",
+                     .help = "Write each replayed job's start and hold to this file",
+                     .target = &arguments->jobs_csv}},
         .run = [arguments] { return simulate(*arguments); },
     };
 }

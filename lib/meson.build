@@ -8,6 +8,7 @@ subdir('scheduling')
 subdir('cooling')
 subdir('sim')
 subdir('scheduling/learning')
+subdir('sim/replay')
 subdir('adapters/history')
 if with_slurm
   subdir('adapters/slurm')

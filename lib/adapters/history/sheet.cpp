@@ -89,7 +89,8 @@ bool Sheet::find_header() {
             titles_.emplace_back(trim(line.substr(from, to - from)));
             header_.push_back(column_key(titles_.back()));
         }
-        if (!column({"jobid", "jobidraw"}) || !column({"start", "end", "submit", "elapsed", "elapsedraw"})) continue;
+        if (!column({"jobid", "jobidraw"})) continue;
+        if (!column({"start", "end", "submit", "elapsed", "elapsedraw", "ssinceinitstart"})) continue;
         separator_ = separator;
         quoted_header_ = line.find('"') != std::string_view::npos;
         return true;

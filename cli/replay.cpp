@@ -1,0 +1,181 @@
+#include "replay.hpp"
+
+#include "history_files.hpp"
+#include "sim/replay/rivals.hpp"
+#include "simulate.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+
+namespace precool::cli {
+namespace {
+
+using replay::Result;
+using replay::Study;
+using sim::Policy;
+
+/// A week of seconds is too much to keep in memory.
+class CsvFile {
+  public:
+    CsvFile(std::string path, std::string_view header) : path_{std::move(path)} {
+        if (path_.empty()) return;
+        file_.open(path_);
+        add(header);
+    }
+    [[nodiscard]] bool is_wanted() const { return !path_.empty(); }
+    void add(std::string_view line) {
+        file_ << line << '\n';
+        check();
+    }
+    void close() {
+        if (!is_wanted()) return;
+        file_.close();
+        check();
+    }
+
+  private:
+    void check() const {
+        if (!file_) throw std::system_error{errno, std::generic_category(), fmt::format("cannot write {}", path_)};
+    }
+
+    std::string path_;
+    std::ofstream file_;
+};
+
+struct Entry {
+    Policy policy;
+    Result result;
+    std::optional<replay::Rival> rival;
+    std::optional<double> warmer_k; ///< than the site's supply, at precool's litres
+};
+
+void record(replay::Observer& observer, const Study& study, CsvFile& seconds, CsvFile& jobs) {
+    if (seconds.is_wanted())
+        observer.second = [&](Seconds time, sim::Testbed& testbed) {
+            for (std::size_t rack = 0; rack < study.plants.size(); ++rack)
+                seconds.add(fmt::format("{:.0f},{},{:.0f},{:.2f},{:.2f}", time.count(), study.site.racks[rack].name,
+                                        testbed.load(rack).value, testbed.plant(rack).flow().value,
+                                        testbed.plant(rack).outlet().value));
+        };
+    if (jobs.is_wanted())
+        observer.launch = [&](replay::TaskId id, const replay::Scheduler::Allocation& allocation) {
+            const replay::Task& task = study.tasks[id];
+            jobs.add(fmt::format("{},{},{},{:.0f},{:.0f},{:.0f}", history::csv_cell(task.id),
+                                 study.site.racks[study.site.nodes[allocation.nodes.front()].rack].name,
+                                 task.nodes * task.gpus, (task.submit - study.from).count(),
+                                 (*allocation.launched - study.from).count(),
+                                 (*allocation.launched - allocation.at).count()));
+        };
+}
+
+std::string describe_tuning(const Entry& entry) {
+    if (!entry.rival) return "";
+    const auto range = [](const auto& items, const auto& value) {
+        const auto [least, most] = std::ranges::minmax(items, {}, value);
+        const std::string low = fmt::format("{:.1f}", value(least));
+        const std::string high = fmt::format("{:.1f}", value(most));
+        return low == high ? low : low + " to " + high;
+    };
+    const sim::Driver& driver = entry.rival->driver;
+    if (!driver.pi.empty())
+        return range(driver.pi, [](const sim::PiGains& gains) { return 100 * gains.travel_per_k; }) + " %/K";
+    if (!driver.fixed_flow.empty())
+        return range(driver.fixed_flow, [](LitresPerMinute flow) { return flow.value; }) + " l/min";
+    const auto standing = [](const cooling::RackSettings& rack) { return rack.standing_flow.value; };
+    return "standing " + range(entry.rival->settings.racks, standing) + " l/min";
+}
+
+std::vector<std::string> row_of(const Replay& replay, const Entry& entry, bool with_supply) {
+    const Energy& energy = replay.energy;
+    const auto& [cooled, served, ideal_litres, heat_kwh] = entry.result;
+    const double pump_kwh = cooled.litres / 1000 * energy.pump_kpa / energy.pump_efficiency / 3600;
+    const double chiller_kwh =
+        heat_kwh / energy.chiller_cop * std::pow(1 - energy.chiller_per_k, entry.warmer_k.value_or(0));
+    std::vector<std::string> row{
+        std::string{name_of(entry.policy)},
+        fmt::format("{:.1f}", cooled.peak.value),
+        fmt::format("{:.0f}", cooled.over_limit.count()),
+        fmt::format("{:.0f}", cooled.kelvin_seconds_over),
+        fmt::format("{:.0f}", cooled.litres),
+        fmt::format("{:.2f}", 100 * (cooled.litres / ideal_litres - 1)),
+        fmt::format("{}", served.held),
+        fmt::format("{:.2f}", served.held_gpu_s / 3600),
+        fmt::format("{:.4f}", 100 * served.held_gpu_s / std::max(served.busy_gpu_s, 1.0)),
+        fmt::format("{:.1f}", served.wait.count() / static_cast<double>(std::max<std::size_t>(served.started, 1))),
+        fmt::format("{:.0f}", pump_kwh),
+        with_supply && !entry.warmer_k ? "-" : fmt::format("{:.0f}", chiller_kwh)};
+    if (with_supply)
+        row.push_back(entry.warmer_k ? fmt::format("{:.1f}", replay.study.plants.front().supply.value + *entry.warmer_k)
+                                     : "none");
+    row.push_back(describe_tuning(entry));
+    return row;
+}
+
+void print_results(const Replay& replay, const std::vector<Entry>& entries, bool with_supply) {
+    std::vector<std::vector<std::string>> rows{{"policy", "peak_c", "over_limit_s", "over_k_s", "litres", "excess_pct",
+                                                "held_jobs", "held_gpu_h", "held_pct", "wait_s", "pump_kwh",
+                                                "chiller_kwh"}};
+    if (with_supply) rows.back().emplace_back("supply_c");
+    rows.back().emplace_back("tuning");
+    for (const Entry& entry : entries) rows.push_back(row_of(replay, entry, with_supply));
+    print_table(rows);
+
+    const Study& study = replay.study;
+    const replay::Served& served = entries.back().result.served;
+    double gpus = 0;
+    for (replay::NodeId node = 0; node < study.site.nodes.size(); ++node) gpus += study.boards_of(node).count;
+    fmt::print(
+        "\nSimulated: {} racks for {:.1f} h, {} jobs started, GPUs {:.0f} % busy. The trace gives the power of {} of "
+        "its {} jobs.\n"
+        "excess_pct is water above the flow that just holds the set point. held_pct is of GPU time. wait_s is the "
+        "mean.\n"
+        "Assumed: pumps of {:g} % at {:g} kPa; chillers of COP {:g}, which use {:g} % less for each kelvin warmer.\n",
+        study.plants.size(), study.duration.count() / 3600, served.started,
+        100 * served.busy_gpu_s / gpus / study.duration.count(), replay.measured_tasks, study.tasks.size(),
+        100 * replay.energy.pump_efficiency, replay.energy.pump_kpa, replay.energy.chiller_cop,
+        100 * replay.energy.chiller_per_k);
+    if (with_supply)
+        fmt::print("supply_c is the warmest that stays within the limit on no more litres than precool; chiller_kwh is "
+                   "at that supply.\n");
+}
+
+} // namespace
+
+void run_replay(const Replay& replay, const std::vector<Policy>& policies, const ReplayOutput& output) {
+    const Study& study = replay.study;
+    CsvFile seconds{output.csv, "time_s,rack,power_w,flow_lpm,outlet_c"};
+    CsvFile jobs{output.jobs_csv, "job_id,rack,gpus,submit_s,start_s,held_s"};
+    std::optional<replay::Timeline> timeline;
+    std::vector<Entry> entries;
+    for (const Policy policy : policies) {
+        Progress progress{fmt::format("Replaying {}", name_of(policy))};
+        replay::Observer observer{.progress = [&](double share) { progress.show(share); }};
+        if (policy == policies.back()) record(observer, study, seconds, jobs);
+        Entry& entry = entries.emplace_back(Entry{.policy = policy});
+        if (policy == Policy::precool) {
+            entry.result = replay::run_precool(study, observer);
+            if (entry.result.cooled.over_limit == Seconds{0}) entry.warmer_k = 0;
+            continue;
+        }
+        if (!timeline) timeline = replay::unhindered(study, observer);
+        entry.rival = replay::tune(study, *timeline, policy);
+        entry.result = replay::run_rival(study, *timeline, *entry.rival, observer);
+    }
+    seconds.close();
+    jobs.close();
+
+    const bool with_supply = entries.size() > 1 && entries.back().policy == Policy::precool;
+    for (Entry& entry : entries) {
+        if (!with_supply || !entry.rival) continue;
+        Progress progress{fmt::format("Trying other supplies for {}", name_of(entry.policy))};
+        entry.warmer_k = replay::warmest_safe_offset(study, *timeline, entry.policy, *entry.rival, entry.result,
+                                                     entries.back().result.cooled.litres,
+                                                     {.progress = [&](double share) { progress.show(share); }});
+    }
+    print_results(replay, entries, with_supply);
+}
+
+} // namespace precool::cli

@@ -1,0 +1,115 @@
+#include "sim/replay/hall.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace precool::replay {
+
+Heat::Heat(const Study& study) : study_{&study}, added_(study.plants.size()), loads_(study.plants.size()) {
+    for (RackId rack = 0; rack < added_.size(); ++rack) changed_.insert(rack);
+}
+
+void Heat::launch(TaskId task, const Scheduler::Allocation& allocation) {
+    running_[task] = {.allocation = allocation, .added = std::vector<Watts>(allocation.nodes.size())};
+    ramping_.insert(task);
+}
+
+void Heat::draw(Running& job, std::size_t index, Watts added) {
+    const RackId rack = study_->site.nodes[job.allocation.nodes[index]].rack;
+    added = Watts{std::round(added.value)};
+    added_[rack] += added - std::exchange(job.added[index], added);
+    changed_.insert(rack);
+}
+
+void Heat::end(TaskId task) {
+    Running& job = running_.at(task);
+    for (std::size_t index = 0; index < job.added.size(); ++index) draw(job, index, Watts{0});
+    running_.erase(task);
+    ramping_.erase(task);
+}
+
+void Heat::advance(Instant now) {
+    for (auto id = ramping_.begin(); id != ramping_.end();) {
+        const Task& task = study_->tasks[*id];
+        Running& job = running_.at(*id);
+        const Seconds age = now - *job.allocation.launched;
+        for (std::size_t index = 0; index < job.added.size(); ++index)
+            draw(job, index, study_->added(task, job.allocation.nodes[index], age));
+        id = age >= study_->ramp_lasts(task) ? ramping_.erase(id) : std::next(id);
+    }
+    for (const RackId rack : changed_) {
+        const Watts power = study_->cooling.racks[rack].idle + added_[rack];
+        if (loads_[rack].empty() || loads_[rack].back().power != power) loads_[rack].push_back({now, power});
+    }
+    changed_.clear();
+}
+
+Hall::Hall(const cooling::Settings& settings, std::span<const sim::PlantSettings> plants, const sim::Driver& driver,
+           std::span<const Watts> loads, std::uint64_t seed, Instant now)
+    : testbed_{settings, plants, seed, now} {
+    for (std::size_t index = 0; index < plants.size(); ++index) {
+        const cooling::RackSettings& rack = settings.racks[index];
+        sim::Plant& plant = testbed_.plant(index);
+        const LitresPerMinute least = std::max(rack.min_flow, rack.standing_flow);
+        testbed_.set_load(index, loads[index]);
+        plant.settle(loads[index], plant.flow_to_hold(loads[index], rack.setpoint, least));
+        // The controller has settled at idle, and would take the change for a step.
+        cooling::Rack& controlled = testbed_.controller().rack(index);
+        controlled = cooling::Rack{controlled.settings(), settings.mode, now};
+        controlled.settle(plant.read(), rack.max_flow * cooling::flow_share(rack.actuator, plant.opening()), now);
+        if (!driver.pi.empty()) testbed_.use_pi(index, driver.pi[index]);
+        if (!driver.fixed_flow.empty()) testbed_.use_fixed_flow(index, driver.fixed_flow[index]);
+        limits_.push_back(rack.limit);
+    }
+}
+
+void Hall::advance() {
+    constexpr Seconds step{1};
+    testbed_.controller().heard_from_scheduler(testbed_.now());
+    testbed_.advance(step);
+    for (std::size_t rack = 0; rack < limits_.size(); ++rack) {
+        const Celsius outlet = testbed_.plant(rack).outlet();
+        score_.peak = std::max(score_.peak, outlet);
+        if (outlet <= limits_[rack]) continue;
+        score_.over_limit += step;
+        score_.kelvin_seconds_over += (outlet - limits_[rack]).value * step.count();
+    }
+}
+
+double Hall::litres() {
+    double total = 0;
+    for (std::size_t rack = 0; rack < limits_.size(); ++rack) total += testbed_.plant(rack).litres();
+    return total;
+}
+
+void Hall::begin_scoring() {
+    score_ = {};
+    litres_before_ = litres();
+}
+
+Cooled Hall::score() {
+    score_.litres = litres() - litres_before_;
+    return score_;
+}
+
+Usage usage_of(const Loads& loads, Instant from, Instant until) {
+    constexpr double grain_w = 20;
+    Usage usage;
+    for (auto load = loads.begin(); load != loads.end(); ++load) {
+        const Instant end = std::next(load) == loads.end() ? until : std::min(until, std::next(load)->from);
+        const Seconds time = end - std::max(from, load->from);
+        if (time > Seconds{0}) usage[Watts{std::round(load->power.value / grain_w) * grain_w}] += time;
+    }
+    return usage;
+}
+
+double ideal_litres(const Usage& usage, const sim::PlantSettings& plant, Celsius setpoint, LitresPerMinute least) {
+    const sim::Plant model{plant, 0};
+    double litres = 0;
+    for (const auto& [power, time] : usage)
+        litres += model.flow_to_hold(power, setpoint, least).value * time.count() / 60;
+    return litres;
+}
+
+} // namespace precool::replay
