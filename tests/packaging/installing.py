@@ -127,7 +127,7 @@ def test_the_guide_reaches_a_precooled_job_and_removal_leaves_slurm_as_it_was(ro
     wait_for(lambda: "ReservationName=precool" in site(scheduling), "a fence")
     for step in commands_under(root, "Removing"):
         site(step)
-    assert site("ls /usr/sbin /usr/bin /lib/systemd/system /proc/*/exe -l | grep precool || true") == ""
+    assert "precool" not in site("ls /usr/sbin /usr/bin /lib/systemd/system; cat /proc/*/comm || true")
     assert site(scheduling) == before
     assert site("srun --exclusive --gres=gpu:1 hostname") == "head\n"
     site("sbatch --wait --gres=gpu:8 --wrap true")
@@ -135,13 +135,13 @@ def test_the_guide_reaches_a_precooled_job_and_removal_leaves_slurm_as_it_was(ro
 
 
 def test_meson_installs_from_a_clone(root, tmp_path):
-    clone, prefix = tmp_path / "clone", tmp_path / "prefix"
+    clone, prefix = tmp_path / "clone", tmp_path / "usr/local"
     run("git", "clone", root.as_uri(), clone)
-    run("meson", "setup", "build", f"--prefix={prefix}", "--libdir=lib", "-Dtests=disabled", cwd=clone)
-    run("meson", "install", "-C", "build", cwd=clone)
+    run("meson", "setup", "build", "--sysconfdir=/etc", "--libdir=lib", "-Dtests=disabled", cwd=clone)
+    run("meson", "install", "-C", "build", "--destdir", tmp_path, cwd=clone)
     run("rm", "-rf", clone)
     assert "precool" in run(prefix / "bin/precool", "simulate", prefix / "share/precool/examples/scenarios/pump.toml")
-    assert f"ExecStart={prefix}/sbin/precoold" in (prefix / "lib/systemd/system/precoold.service").read_text()
+    assert "ExecStart=/usr/local/sbin/precoold" in (prefix / "lib/systemd/system/precoold.service").read_text()
     assert ".TH" in (prefix / "share/man/man1/precool.1").read_text()
 
     (tmp_path / "hook.c").write_text("""#include <precool.h>
@@ -152,7 +152,7 @@ def test_meson_installs_from_a_clone(root, tmp_path):
             return precool_end(&hook) != -1;
         }""")
     env = os.environ | {"PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig", "LD_LIBRARY_PATH": f"{prefix}/lib"}
-    flags = run("pkg-config", "--cflags", "--libs", "precool", env=env).split()
+    flags = run("pkg-config", f"--define-variable=prefix={prefix}", "--cflags", "--libs", "precool", env=env).split()
     run("cc", "-std=c99", "-Wall", "-Werror", "hook.c", "-o", "hook", *flags, cwd=tmp_path)
     assert "absent.toml" in run("./hook", cwd=tmp_path, env=env)
 
