@@ -17,7 +17,7 @@ that each whole node will draw. On a node it announces and holds a job, as
 *precool-prolog*(8) does; with both installed, a job is held once.
 
 It is built for one Slurm release. Slurm skips an *optional* plugin of another
-release in silence, and jobs run; *precool check* lists such nodes. Never make
+release, and jobs run; *precool check* lists such nodes. Never make
 it *required*.
 
 # ARGUMENTS

@@ -129,7 +129,8 @@ def test_the_guide_reaches_a_precooled_job_and_removal_leaves_slurm_as_it_was(ro
         site(step)
     assert "precool" not in site("ls /usr/sbin /usr/bin /lib/systemd/system; cat /proc/*/comm || true")
     assert site(scheduling) == before
-    assert site("srun --exclusive --gres=gpu:1 hostname") == "head\n"
+    assert site("srun --gres=gpu:1 hostname").endswith("\nhead\n"), "with the plugin's line forgotten"
+    assert site("rm /etc/slurm/plugstack.conf; srun --exclusive --gres=gpu:1 hostname") == "head\n"
     site("sbatch --wait --gres=gpu:8 --wrap true")
     wait_for(lambda: site(scheduling) == before, "the node to be idle")
 
