@@ -91,7 +91,7 @@ These need root or SlurmUser.
 *run* *--watts* _W_ [*--rack* _RACK_] [*--max-hold-s* _S_] -- _COMMAND_...
 	Pre-cools, then runs a command, with no scheduler.
 
-*simulate* _SCENARIO_ [*--policy* _NAME_] [*--csv* _FILE_] [*--report* _FILE_]
+*simulate* _SCENARIO_ [*--policy* _NAME_] [*--csv* _FILE_] [*--report* _FILE_] [*--trace* _FILE_] [*--jobs-csv* _FILE_]
 	Runs the real control code, and its rivals, on simulated racks.
 
 # EXIT STATUS
