@@ -179,6 +179,20 @@ const Forecaster::Plan* Forecaster::remembered_plan(const View& view, const Job&
     return std::ranges::any_of(found->second.nodes, is_fenced) ? nullptr : &found->second;
 }
 
+bool Forecaster::is_credible(const View& view, const Job& job, Instant eligible,
+                             const std::map<JobId, Instant>& promised, Forecast& guess) const {
+    const LeadSettings& settings = view.site.lead;
+    if (guess.start > view.now) return settings.forecast;
+    // A job that could start now, and has not, waits for something that we cannot see, unless it is just due.
+    const auto promise = promised.find(job.id);
+    const bool is_late = promise != promised.end() && view.now - promise->second < start_may_slip;
+    guess.start = std::min(is_late ? promise->second : eligible, view.now);
+    if (settings.forecast && (is_late || job.demand.waits != Waits::for_nodes)) return true;
+    guess.is_firm = false;
+    const auto follows_a_job = [&](const auto& entry) { return vacated_nodes_.contains(entry.first); };
+    return settings.bridge && std::ranges::any_of(guess.added, follows_a_job);
+}
+
 std::vector<Forecast> Forecaster::forecast(const View& view) {
     std::erase_if(plans_, [&](const auto& entry) { return view.now - entry.second.seen_at > plan_is_kept; });
     std::erase_if(vacated_nodes_, [&](const auto& entry) { return view.now - entry.second > bridge_lasts; });
@@ -189,7 +203,6 @@ std::vector<Forecast> Forecaster::forecast(const View& view) {
 
     const LeadSettings& settings = view.site.lead;
     const Instant horizon = view.now + forecast_horizon;
-    const auto follows_a_job = [&](const auto& entry) { return vacated_nodes_.contains(entry.first); };
     std::vector<Forecast> forecasts;
     Guesser guesser{view};
     for (const Job& job : view.queue) {
@@ -206,18 +219,7 @@ std::vector<Forecast> Forecaster::forecast(const View& view) {
             forecast = guesser.guess(job, std::max(*eligible, view.now), is_planned ? view.now : horizon);
             if (!forecast && !next_in_line_ && !is_timed && !is_planned) next_in_line_ = guesser.some_day(job);
         }
-        if (forecast && forecast->start <= view.now) {
-            // A job that could start now, and has not, waits for something that we cannot see, unless it is just due.
-            const auto promise = promised.find(job.id);
-            const bool is_late = promise != promised.end() && view.now - promise->second < start_may_slip;
-            forecast->start = is_late ? std::min(promise->second, view.now) : std::min(*eligible, view.now);
-            if (!settings.forecast || !(is_late || is_timed)) {
-                forecast->is_firm = false;
-                if (!settings.bridge || std::ranges::none_of(forecast->added, follows_a_job)) forecast.reset();
-            }
-        } else if (!settings.forecast) {
-            forecast.reset();
-        }
+        if (forecast && !is_credible(view, job, *eligible, promised, *forecast)) forecast.reset();
         if (!forecast && is_planned)
             forecast = guesser.claim(job, planned_need(job, plan->nodes.size()), plan->nodes, plan->start);
         if (!forecast) continue;

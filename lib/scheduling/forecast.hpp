@@ -42,6 +42,10 @@ class Forecaster {
 
     const Plan* remembered_plan(const View& view, const Job& job);
 
+    /// Whether to announce a guess. One that is already due gets a start that stays put from poll to poll.
+    bool is_credible(const View& view, const Job& job, Instant eligible, const std::map<JobId, Instant>& promised,
+                     Forecast& guess) const;
+
     std::map<JobId, Plan> plans_;
     std::map<JobId, Instant> promised_; ///< the starts in the last forecast
     std::map<NodeId, Instant> vacated_nodes_;
