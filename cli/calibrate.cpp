@@ -1,11 +1,7 @@
 #include "adapters/config/locate.hpp"
-#include "adapters/http/client.hpp"
-#include "adapters/http/json.hpp"
-#include "adapters/http/token.hpp"
 #include "adapters/process/service.hpp"
 #include "commands.hpp"
-#include "core/text.hpp"
-#include "service_config.hpp"
+#include "local_controller.hpp"
 
 #include <fmt/format.h>
 
@@ -18,34 +14,6 @@ struct Arguments {
     std::string rack;
     bool show = false;
     bool json = false;
-};
-
-/// The running controller does the test, since it alone may write to the valve and it knows when to stop.
-class Calibration {
-  public:
-    Calibration(const config::Table& root, const std::string& rack) {
-        if (!is_plain_name(rack)) throw std::runtime_error{fmt::format("\"{}\" is not a rack's name", rack)};
-        if (!root.has("admin_token_file"))
-            root.fail("admin_token_file",
-                      "is missing, and calibration needs a token of its own; set it and restart the controller");
-        token_ = http::read_tokens(root, "admin_token_file").front();
-        url_ = fmt::format("http://{}/v1/racks/{}/calibration", controller::read_listen(root).for_local_caller().text(),
-                           rack);
-    }
-
-    Json call(const std::string& method) {
-        const http::Reply reply =
-            client_.fetch({.method = method, .url = url_, .token = token_, .timeout = Seconds{15}});
-        if (!reply.ok())
-            throw std::runtime_error{fmt::format("{}: {}{}", url_, reply.describe(),
-                                                 reply.status == 0 ? "; is precool-controller running?" : "")};
-        return http::parse_json(reply.body);
-    }
-
-  private:
-    http::Client client_;
-    std::string url_;
-    std::string token_;
 };
 
 void print(const std::string& rack, const Json& result) {
@@ -64,8 +32,9 @@ void print(const std::string& rack, const Json& result) {
         fmt::print("Steady running suggests, for controller.toml:\n  curve = [{}]\n", fmt::join(points, ", "));
 }
 
-Json run_test(Calibration& calibration, const std::string& rack) {
-    Json result = calibration.call("POST");
+/// The running controller does the test, since it alone may write to the valve and it knows when to stop.
+Json run_test(LocalRack& controller, const std::string& rack) {
+    Json result = controller.call("POST", "calibration");
     double announced = 0;
     while (result.at("state") == "running") {
         const auto remaining = result.at("remaining_s").get<double>();
@@ -74,7 +43,7 @@ Json run_test(Calibration& calibration, const std::string& rack) {
             announced = std::max(remaining, 1.0);
         }
         const bool interrupted = service::wait_until(service::now() + Seconds{0.5}) != service::Signal::none;
-        result = calibration.call(interrupted ? "DELETE" : "GET");
+        result = controller.call(interrupted ? "DELETE" : "GET", "calibration");
     }
     if (result.at("state") != "done")
         throw std::runtime_error{
@@ -85,8 +54,9 @@ Json run_test(Calibration& calibration, const std::string& rack) {
 
 int calibrate(const Arguments& arguments, const std::string& config_file) {
     service::begin();
-    Calibration calibration{config::Table::load(config::locate(config_file, "controller.toml")), arguments.rack};
-    const Json result = arguments.show ? calibration.call("GET") : run_test(calibration, arguments.rack);
+    LocalRack controller{config::Table::load(config::locate(config_file, "controller.toml")), arguments.rack,
+                         LocalRack::As::admin, Seconds{15}};
+    const Json result = arguments.show ? controller.call("GET", "calibration") : run_test(controller, arguments.rack);
     if (arguments.json)
         fmt::print("{}\n", http::dump_json(result, 2));
     else

@@ -20,6 +20,7 @@ Command resume_command(const std::string& config);
 Command release_command(const std::string& config);
 Command backtest_command();
 Command history_command(const std::string& config);
+Command override_command(const std::string& config);
 Command points_command(const std::string& config);
 Command run_precooled_command(const std::string& config, std::span<char*> argv);
 Command calibrate_command(const std::string& config);

@@ -15,7 +15,9 @@ LocalRack::LocalRack(const config::Table& root, const std::string& rack, As role
         root.fail(key,
                   "is missing, and moving a valve by hand needs a token of its own; set it and reload the controller");
     if (root.has(key)) usual_.token = http::read_tokens(root, key).front();
-    usual_.url = fmt::format("http://{}/v1/racks/{}/", controller::read_listen(root).for_local_caller().text(), rack);
+    const controller::LocalAccess access = controller::read_local_access(root);
+    usual_.url = fmt::format("{}/v1/racks/{}/", access.url, rack);
+    usual_.ca_file = access.ca_file;
     usual_.timeout = timeout;
 }
 

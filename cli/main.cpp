@@ -25,6 +25,7 @@ int main(int argc, char** argv) {
 #endif
     commands.push_back(cli::backtest_command());
     // The rack side.
+    commands.push_back(cli::override_command(config));
     commands.push_back(cli::points_command(config));
     commands.push_back(cli::run_precooled_command(config, {argv, argv + argc}));
     commands.push_back(cli::calibrate_command(config));

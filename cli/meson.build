@@ -9,8 +9,8 @@ cli_dependencies += [controller_core, plant_config]
 cli_sources += files('replay.cpp', 'replay_scenario.cpp')
 cli_dependencies += replay
 
-cli_sources += files('../controller/hardware.cpp', 'local_controller.cpp', 'points.cpp', 'run.cpp')
-cli_dependencies += [controller_core, drivers]
+cli_sources += files('local_controller.cpp', 'override.cpp', 'points.cpp', 'run.cpp')
+cli_dependencies += controller_hardware
 
 if with_slurm
   cli_sources += files('history.cpp')

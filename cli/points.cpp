@@ -5,6 +5,7 @@
 #include "cooling_config.hpp"
 #include "core/text.hpp"
 #include "hardware.hpp"
+#include "service_config.hpp"
 
 #include <fmt/core.h>
 
@@ -20,6 +21,8 @@ std::vector<Survey> survey(const std::string& config) {
     std::signal(SIGPIPE, SIG_IGN);
     const auto root = config::Table::load(config::locate(config, "controller.toml"));
     controller::Hardware hardware{root, controller::read_cooling_settings(root), {}};
+    controller::ignore_service_keys(root);
+    root.refuse_unknown_keys();
     return hardware.points.survey(service::now() + Seconds{120});
 }
 

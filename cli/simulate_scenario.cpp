@@ -1,6 +1,7 @@
 #include "cooling_config.hpp"
 #include "core/text.hpp"
 #include "plant_config.hpp"
+#include "service_config.hpp"
 #include "simulate.hpp"
 
 #include <fmt/format.h>
@@ -67,9 +68,13 @@ sim::Scenario read_scenario(const config::Table& root) {
 
     // A site's own controller.toml becomes a scenario when jobs are added to it.
     for (const config::Table& loop : root.tables("loop")) loop.ignore("points");
-    for (const char* key : {"listen", "token_file", "admin_token_file", "state_dir", "cycle_s", "device"})
-        root.ignore(key);
+    controller::ignore_service_keys(root);
+    if (root.has("workstation")) root.fail("workstation", "only racks can be simulated here; see examples/workstation");
     root.refuse_unknown_keys();
+    for (const config::Table& rack : root.tables("rack"))
+        if (rack.has("supply") || rack.flag("read_only", false))
+            rack.fail(rack.has("supply") ? "supply" : "read_only",
+                      "the policies compared here all move a valve, a pump or fans; try it on precool-controller-stub");
     return scenario;
 }
 

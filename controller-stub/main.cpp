@@ -1,10 +1,9 @@
 #include "adapters/config/locate.hpp"
 #include "adapters/http/json.hpp"
-#include "adapters/http/server.hpp"
 #include "adapters/process/arguments.hpp"
 #include "adapters/process/log.hpp"
 #include "adapters/process/service.hpp"
-#include "api.hpp"
+#include "api_server.hpp"
 #include "journal.hpp"
 #include "simulated_site.hpp"
 #include "store.hpp"
@@ -25,11 +24,9 @@ struct Arguments {
 /// The real API, behind whatever has been ordered to go wrong with it.
 class FaultyApi {
   public:
-    void handle(const http::Request& request, const http::Respond& respond, const Credentials& credentials,
-                SimulatedSite& site) {
+    void handle(const http::Request& request, const http::Respond& respond, Caller caller, SimulatedSite& site) {
         const std::vector<std::string>& path = request.path;
         if (!path.empty() && path[0] == "stub") {
-            authenticate(request, credentials);
             if (request.method == "PUT" && path.size() == 2 && path[1] == "faults")
                 set_fault(request.body);
             else if (request.method == "PUT" && path.size() == 3 && path[1] == "racks")
@@ -47,7 +44,7 @@ class FaultyApi {
         } else if (fault_ == "garbage") {
             respond({.content_type = "application/json", .body = "{\"ready_in_s\": \xff\x01<html>"});
         } else {
-            respond(answer(request, authenticate(request, credentials), site.controller(), site.now()));
+            respond(answer(request, caller, site.controller(), site.now()));
         }
     }
 
@@ -74,6 +71,16 @@ std::ofstream open_csv(const std::string& path) {
     return csv;
 }
 
+/// The simulated racks stay as they are.
+void reload(ApiServer& server, const std::filesystem::path& file) {
+    try {
+        server.reconfigure(read_service_config(config::Table::load(file)));
+        log::info("reloaded the address, certificate and tokens of {}", file.native());
+    } catch (const std::exception& error) {
+        log::error("not reloaded, so the old settings stay: {}", error.what());
+    }
+}
+
 int run(const Arguments& arguments) {
     if (std::isnan(arguments.speed) || arguments.speed < 0.01 || arguments.speed > 10'000)
         throw std::runtime_error{"--speed must be from 0.01 to 10000"};
@@ -89,17 +96,17 @@ int run(const Arguments& arguments) {
     Journal journal;
     FaultyApi api;
     std::mutex mutex;
-    const http::Server server{{.listen = config.listen},
-                              [&](const http::Request& request, const http::Respond& respond) {
-                                  const std::scoped_lock lock{mutex};
-                                  api.handle(request, respond, config.credentials, site);
-                              }};
-    log::info("listening on {}", server.address().text());
+    ApiServer server{config, [&](const http::Request& request, Caller caller, const http::Respond& respond) {
+                         const std::scoped_lock lock{mutex};
+                         api.handle(request, respond, caller, site);
+                     }};
     service::notify_ready();
 
     bool ending = false;
     for (Instant next = service::now(); !ending;) {
-        ending = service::wait_until(next) == service::Signal::stop;
+        const service::Signal signal = service::wait_until(next);
+        if (signal == service::Signal::reload) reload(server, root.file());
+        ending = signal == service::Signal::stop;
         // A late second is made up, but a stub that was frozen does not then race.
         next = std::max(next, service::now() - Seconds{2}) + Seconds{1 / arguments.speed};
         std::unique_lock lock{mutex};

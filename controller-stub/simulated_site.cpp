@@ -35,6 +35,8 @@ sim::Testbed make_testbed(const config::Table& root) {
         table.ignore("points");
     }
     for (const config::Table& table : root.tables("loop")) table.ignore("points");
+    root.ignore("device");
+    if (root.has("workstation")) root.fail("workstation", "the stub simulates only racks; see examples/workstation");
     return {settings, plants, 1, Instant{}};
 }
 

@@ -6,12 +6,9 @@
 
 namespace precool::controller {
 
-enum class Caller { scheduler, admin };
+enum class Caller { reader, scheduler, admin };
 
-/// Throws a Problem (401) for anyone else.
-Caller authenticate(const http::Request& request, const Credentials& credentials);
-
-/// Answers one call under /v1. A refused call throws a Problem and changes nothing.
+/// Answers one call, for /metrics or under /v1. A refused call throws a Problem and changes nothing.
 http::Response answer(const http::Request& request, Caller caller, cooling::Controller& controller, Instant now);
 
 } // namespace precool::controller

@@ -1,5 +1,6 @@
 #include "cooling_config.hpp"
 
+#include "cooling/exchanger.hpp"
 #include "core/text.hpp"
 
 #include <fmt/core.h>
@@ -43,7 +44,7 @@ template <class T> void overlay(T& value, const Table& table, std::string_view k
 
 cooling::ActuatorSettings read_actuator(const Table& rack, Kind kind) {
     std::string key;
-    for (const char* candidate : {"valve", "pump", "fans"}) {
+    for (const char* candidate : {"valve", "pump", "fans", "supply"}) {
         if (!rack.has(candidate)) continue;
         if (!key.empty()) rack.fail(candidate, fmt::format("the rack already has `{}`; keep one of the two", key));
         key = candidate;
@@ -53,6 +54,10 @@ cooling::ActuatorSettings read_actuator(const Table& rack, Kind kind) {
     cooling::ActuatorSettings actuator;
     if (key == "valve") {
         overlay(actuator.stroke, table, "stroke_s", {0.1, 600});
+    } else if (key == "supply") {
+        return {.stroke = Seconds{table.number("ramp_s", {0.1, 600}, 120)},
+                .dead_time = Seconds{table.number("dead_time_s", {0, 120}, 10)},
+                .characteristic = cooling::Characteristic::linear};
     } else {
         actuator = {.stroke = Seconds{table.number("ramp_s", {0.1, 600}, 10)},
                     .closing = Seconds{30},
@@ -125,8 +130,47 @@ void read_flows(const Table& table, RackSettings& rack) {
     rack.low_flow = flow("low_flow_lpm").value_or(LitresPerMinute{});
     if (rack.safe_flow && *rack.safe_flow < rack.min_flow)
         table.fail("safe_flow_lpm", fmt::format("is below min_flow_lpm; use {:g} or more", rack.min_flow.value));
-    if (rack.low_flow >= rack.min_flow)
+    if (rack.low_flow >= rack.min_flow && !table.has("supply"))
         table.fail("low_flow_lpm", "would raise its alarm at idle; set it below min_flow_lpm");
+}
+
+void read_supply_range(const Table& table, RackSettings& rack) {
+    for (const char* key : {"min_flow_lpm", "standing_flow_lpm", "silent_flow_lpm", "safe_flow_lpm", "leak_pct"})
+        if (table.has(key)) table.fail(key, "has no meaning where only the supply temperature is set; remove it");
+    const Table supply = table.table("supply");
+    const cooling::SupplyRange range{.coldest = Celsius{supply.number("min_c", temperature)},
+                                     .warmest = Celsius{supply.number("max_c", temperature)}};
+    if (range.warmest <= range.coldest || range.warmest >= rack.setpoint)
+        supply.fail("max_c",
+                    fmt::format("must lie between min_c and the set point of {:g} °C; change it", rack.setpoint.value));
+    rack.supply_range = range;
+    rack.min_flow = cooling::SupplyScale{rack, range}.flow_for(range.warmest);
+}
+
+cooling::WorkstationSettings read_workstation(const Table& table) {
+    cooling::WorkstationSettings own{.name = table.name("name")};
+    overlay(own.idle, table, "idle_w", any_load);
+    overlay(own.design, table, "design_w", some_load);
+    overlay(own.difference_k, table, "above_ambient_c", {1, 40});
+    overlay(own.limit, table, "limit_c", temperature);
+    overlay(own.lead, table, "lead_s", {0, 3600});
+    overlay(own.revert_after, table, "revert_after_s", {1, 86'400});
+    overlay(own.low_flow, table, "low_flow_lpm", any_flow);
+    overlay(own.min_flow, table, "min_flow_lpm", some_flow);
+    overlay(own.max_flow, table, "max_flow_lpm", some_flow);
+    if (own.low_flow >= own.min_flow || own.min_flow > own.max_flow)
+        table.fail("min_flow_lpm", "must lie between low_flow_lpm and max_flow_lpm; change one of them");
+    const Table pump = table.table("pump");
+    overlay(own.least_pump, pump, "min_pct", {20, 99});
+    overlay(own.pump_from, pump, "from_c", temperature);
+    overlay(own.pump_full, pump, "full_c", temperature);
+    if (own.pump_full <= own.pump_from || own.pump_full > own.limit)
+        pump.fail("full_c", fmt::format("{:g} °C must lie between from_c and limit_c; change it", own.pump_full.value));
+    const Table fans = table.table("fans");
+    overlay(own.least_fan, fans, "min_pct", {0, 99});
+    overlay(own.fan_pct_per_k, fans, "gain_pct_per_c", {1, 200});
+    overlay(own.fan_reset, fans, "reset_s", {1, 3600});
+    return own;
 }
 
 RackSettings read_rack(const Table& table) {
@@ -153,6 +197,8 @@ RackSettings read_rack(const Table& table) {
     rack.curve = read_curve(table, rack.setpoint);
     rack.actuator = read_actuator(table, rack.kind);
     rack.response = read_response(table.table("response"), rack.kind);
+    rack.read_only = table.flag("read_only", false);
+    if (table.has("supply")) read_supply_range(table, rack);
     return rack;
 }
 
@@ -181,6 +227,10 @@ cooling::LoopSettings read_loop(const Table& table, const cooling::Settings& set
             table.fail("racks", fmt::format("no [[rack]] in this file is named {}; a loop's racks must all be on "
                                             "this controller",
                                             printable(name)));
+        if (rack->supply_range)
+            table.fail("racks", fmt::format("{} sets a supply temperature, which is the whole loop's; list the racks "
+                                            "under its `cools` instead",
+                                            name));
         const auto index = static_cast<std::size_t>(rack - settings.racks.begin());
         const auto holds_it = [&](const auto& other) { return std::ranges::count(other.racks, index) > 0; };
         if (holds_it(loop) || std::ranges::any_of(settings.loops, holds_it))
@@ -208,7 +258,13 @@ cooling::Settings read_cooling_settings(const Table& root) {
             if (!names.insert(name).second)
                 table.fail("cools", fmt::format("there are two racks named {}; rename one", name));
     }
-    if (settings.racks.empty()) root.fail("rack", "is missing; add a [[rack]] table");
+    for (const Table& table : root.tables("workstation")) {
+        if (!names.insert(settings.workstations.emplace_back(read_workstation(table)).name).second)
+            table.fail("name", "a rack or another workstation has this name; rename one");
+        if (settings.mode == cooling::Mode::advise)
+            root.fail("mode", R"(a workstation has no other loop to advise; use "control" or "observe")");
+    }
+    if (names.empty()) root.fail("rack", "is missing; add a [[rack]] table");
     for (const Table& table : root.tables("loop")) settings.loops.push_back(read_loop(table, settings));
     return settings;
 }

@@ -4,6 +4,7 @@
 #include "adapters/process/service.hpp"
 #include "cooling/controller.hpp"
 #include "cooling_config.hpp"
+#include "service_config.hpp"
 
 #include <cmath>
 
@@ -11,14 +12,18 @@ namespace precool::controller {
 namespace {
 
 using cooling::Mode;
-using cooling::Quality;
+using cooling::Reason;
 
 /// In the order of `cooling::Sensor`.
-constexpr std::array input_keys{"outlet_c", "supply_c", "flow_lpm", "power_w", "position_pct", "leak"};
-constexpr std::array opening_keys{"valve_pct", "pump_pct", "fan_pct"};
+constexpr std::array input_keys{"outlet_c",     "supply_c", "flow_lpm", "power_w",
+                                "position_pct", "leak",     "enable",   "capacity_w"};
+constexpr std::array workstation_keys{"coolant_c", "ambient_c", "flow_lpm", "pump_rpm", "power_w"};
+constexpr std::array fan_keys{"fan_pct", "fan2_pct", "fan3_pct", "fan4_pct"};
 
 /// Fits a signed 16-bit register.
 constexpr unsigned heartbeat_wraps_at = 30'000;
+
+double hundredths(double value) { return std::round(100 * value) / 100; }
 
 /// Errors are the caller's to report, and the other racks must still be served.
 void attempt(const auto& action) {
@@ -31,72 +36,103 @@ void attempt(const auto& action) {
 
 } // namespace
 
-RackPoints::RackPoints(drivers::Points& points, const config::Table& rack, const std::string& name, Mode mode)
-    : name_{name} {
+RackPoints::RackPoints(drivers::Points& points, const config::Table& rack, const std::string& name, Mode mode) {
+    if (rack.flag("read_only", false)) mode = Mode::observe;
     const config::Table table = rack.table("points");
-    if (!table.has("outlet_c"))
-        table.fail("outlet_c",
-                   R"(is missing from [rack.points]; add outlet_c = { driver = "file", path = "outlet" } or the like)");
     for (std::size_t sensor = 0; sensor < input_keys.size(); ++sensor)
-        if (table.has(input_keys[sensor])) inputs_[sensor] = points.input(table, input_keys[sensor], name);
+        if (sensor == 0 || table.has(input_keys[sensor]))
+            inputs_[sensor].emplace(points, table, input_keys[sensor], name);
 
     // The outputs of other modes are checked too, so that a change of mode holds no surprise.
-    const auto output = [&](const char* key, Mode used_in) -> std::optional<drivers::Output> {
-        if (!table.has(key)) return std::nullopt;
-        const drivers::Output point = points.output(table, key, name);
-        return mode == used_in ? std::optional{point} : std::nullopt;
+    const auto take = [&](const char* key, Mode used_in, Takes takes) {
+        if (!table.has(key)) return false;
+        const WatchedOutput point{points, table, key, name};
+        if (mode != used_in) return true;
+        if (output_) table.fail(key, "is the rack's second output; keep one");
+        output_ = point;
+        takes_ = takes;
+        return true;
     };
-    flow_ = output("flow_setpoint_lpm", Mode::control);
-    for (const char* key : opening_keys) {
-        if (!table.has(key)) continue;
-        if (opening_ || flow_) table.fail(key, "is the rack's second output; keep one");
-        opening_ = output(key, Mode::control);
-    }
-    advice_ = output("min_flow_lpm", Mode::advise);
-    heartbeat_ = output("heartbeat", Mode::advise);
-    if (mode == Mode::control && !opening_ && !flow_)
-        table.fail("valve_pct", "the rack has no output; add valve_pct, pump_pct, fan_pct or flow_setpoint_lpm");
-    if (mode == Mode::advise && !advice_)
-        table.fail("min_flow_lpm", "is missing from [rack.points]; advise mode needs a point for its minimum flow");
-}
+    for (const char* key : {"valve_pct", "pump_pct", "fan_pct"}) take(key, Mode::control, Takes::opening);
+    take("flow_setpoint_lpm", Mode::control, Takes::flow);
+    take("min_flow_lpm", Mode::advise, Takes::flow);
+    const bool sets_supply = take("supply_setpoint_c", Mode::control, Takes::supply);
+    if (sets_supply != rack.has("supply") || (sets_supply && !table.has("supply_c")))
+        table.fail("supply_setpoint_c", "goes together with a supply_c point and with the rack's "
+                                        "supply = { min_c = 18, max_c = 28 }; give all three");
+    if (table.has("heartbeat")) heartbeat_.emplace(points, table, "heartbeat", name).audit_only_results();
+    if (mode != Mode::advise) heartbeat_.reset();
 
-void RackPoints::note(std::size_t slot, std::string_view key, const std::optional<drivers::Failure>& failure) {
-    if (failure && !failing_.test(slot)) log::warn("{}: {}: {}", name_, key, failure->detail);
-    failing_.set(slot, failure.has_value());
+    if (mode == Mode::control && !output_)
+        table.fail("valve_pct", "the rack has no output; add valve_pct, pump_pct, fan_pct, flow_setpoint_lpm or "
+                                "supply_setpoint_c, or set read_only = true");
+    if (mode == Mode::advise && !output_)
+        table.fail("min_flow_lpm", "is missing from [rack.points]; advise mode needs a point for its minimum flow");
 }
 
 cooling::Readings RackPoints::read(Instant now) {
     cooling::Readings readings;
-    for (std::size_t sensor = 0; sensor < inputs_.size(); ++sensor) {
-        if (!inputs_[sensor]) continue;
-        const drivers::Sample sample = inputs_[sensor]->latest(now);
-        note(sensor, input_keys[sensor], sample.failure);
-        if (sample.value)
-            readings.sensors[sensor] = cooling::Reading::of(*sample.value);
-        else
-            readings.sensors[sensor].quality =
-                sample.failure->fault == drivers::Fault::timeout ? Quality::stale : Quality::lost;
-    }
-    std::optional<drivers::Failure> failure;
-    for (const auto* output : {&opening_, &flow_, &advice_, &heartbeat_})
-        if (*output && !failure) failure = (*output)->failure(now);
-    note(inputs_.size(), "output", failure);
-    readings.output_failed = failure.has_value();
+    for (std::size_t sensor = 0; sensor < inputs_.size(); ++sensor)
+        if (inputs_[sensor]) readings.sensors[sensor] = inputs_[sensor]->read(now, readings.faults);
+    for (auto* output : {&output_, &heartbeat_})
+        if (*output && (*output)->failed(now, readings.faults)) readings.output_failed = true;
     return readings;
 }
 
 void RackPoints::write(const cooling::Output& output) {
     leave(output);
+    if (!heartbeat_) return;
+    if (output.reason == Reason::disabled) return heartbeat_->hand_back(beats_, name_of(output.reason));
     beats_ = beats_ % heartbeat_wraps_at + 1;
-    if (heartbeat_) heartbeat_->write(beats_);
+    heartbeat_->write(beats_);
 }
 
 void RackPoints::leave(const cooling::Output& output) const {
-    const std::string_view reason = name_of(output.reason);
-    const auto hundredths = [](double value) { return std::round(100 * value) / 100; };
-    if (opening_) opening_->write(hundredths(100 * output.opening), reason);
-    if (flow_) flow_->write(hundredths(output.flow.value), reason);
-    if (advice_) advice_->write(hundredths(output.flow.value), reason);
+    if (!output_) return;
+    const double value = hundredths(takes_ == Takes::opening ? 100 * output.opening
+                                    : takes_ == Takes::flow  ? output.flow.value
+                                                             : output.supply.value);
+    if (output.reason == Reason::disabled) return output_->hand_back(value, name_of(output.reason));
+    output_->write(value, name_of(output.reason));
+}
+
+WorkstationPoints::WorkstationPoints(drivers::Points& points, const config::Table& workstation, Mode mode) {
+    const std::string name = workstation.name("name");
+    const config::Table table = workstation.table("points");
+    // Coolant and ambient, and the first fan, are required.
+    for (std::size_t input = 0; input < inputs_.size(); ++input)
+        if (input < 2 || table.has(workstation_keys[input]))
+            inputs_[input].emplace(points, table, workstation_keys[input], name);
+    pump_.emplace(points, table, "pump_pct", name);
+    for (const char* key : fan_keys)
+        if (fans_.empty() || table.has(key)) fans_.emplace_back(points, table, key, name);
+    if (mode == Mode::control) return;
+    pump_.reset();
+    fans_.clear();
+}
+
+cooling::WorkstationReadings WorkstationPoints::read(Instant now) {
+    cooling::WorkstationReadings readings;
+    const auto take = [&]<class T>(std::size_t input, std::optional<T>& value, const char* alarm) {
+        const cooling::Reading reading =
+            inputs_[input] ? inputs_[input]->read(now, readings.faults) : cooling::Reading{};
+        if (reading.good()) value = T{reading.value};
+        if (reading.failed()) readings.failures.emplace_back(alarm);
+    };
+    take(0, readings.coolant, "coolant-lost");
+    take(1, readings.ambient, "ambient-lost");
+    take(2, readings.flow, "flow-lost");
+    take(3, readings.pump_rpm, "pump-lost");
+    take(4, readings.power, "power-lost");
+    bool output_failed = pump_ && pump_->failed(now, readings.faults);
+    for (WatchedOutput& fan : fans_) output_failed = fan.failed(now, readings.faults) || output_failed;
+    if (output_failed) readings.failures.emplace_back("output-failed");
+    return readings;
+}
+
+void WorkstationPoints::write(const cooling::Duties& duties, std::string_view reason) const {
+    if (pump_) pump_->write(hundredths(duties.pump), reason);
+    for (const WatchedOutput& fan : fans_) fan.write(hundredths(duties.fan), reason);
 }
 
 Hardware::Hardware(const config::Table& root, const cooling::Settings& settings, const drivers::Options& options)
@@ -106,11 +142,14 @@ Hardware::Hardware(const config::Table& root, const cooling::Settings& settings,
         // So that one file serves the stub too.
         table.ignore("plant");
     }
+    for (const config::Table& table : root.tables("workstation"))
+        workstations.emplace_back(points, table, settings.mode);
     for (const config::Table& loop : root.tables("loop")) {
         const config::Table table = loop.table("points");
         dew_points.emplace_back();
         if (table.has("dew_point_c")) dew_points.back() = points.input(table, "dew_point_c", loop.name("name"));
     }
+    points.refuse_unused_devices();
 }
 
 void leave_safe_despite_errors(const config::Table& root) noexcept {
@@ -118,21 +157,24 @@ void leave_safe_despite_errors(const config::Table& root) noexcept {
         const auto mode = read_mode(root);
         std::optional<cooling::Controller> controller;
         attempt([&] { controller.emplace(read_cooling_settings(root), service::now()); });
-        drivers::Points points{root, {}};
+        drivers::Options options;
+        attempt([&] { options.audit_file = read_audit_file(root); });
+        drivers::Points points{root, options};
         std::size_t index = 0;
         for (const config::Table& rack : root.tables("rack")) {
             attempt([&] {
-                // A rack may have been shut off for a leak, and we are in no state to look.
-                if (rack.has("leak_pct")) return;
+                // A rack may have been shut off for a leak or taken from us, and we are in no state to look.
+                if (rack.has("leak_pct") || rack.table("points").has("enable")) return;
                 const RackPoints own{points, rack, rack.name("name"), mode};
                 if (controller) return own.leave(controller->rack(index).safe_output());
-                if (rack.has("safe_flow_lpm") || root.has("loop")) return;
+                if (rack.has("safe_flow_lpm") || rack.has("supply") || root.has("loop")) return;
                 const LitresPerMinute full{rack.number("max_flow_lpm", {0.01, 1e7})};
-                own.leave({.opening = 1, .flow = full, .reason = cooling::Reason::safe});
+                own.leave({.opening = 1, .flow = full, .reason = Reason::safe});
             });
             ++index;
         }
-        points.exchange();
+        for (const config::Table& workstation : root.tables("workstation"))
+            attempt([&] { WorkstationPoints{points, workstation, mode}.write({}, "safe"); });
         points.stop(service::now() + Seconds{5});
     });
 }

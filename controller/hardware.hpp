@@ -1,7 +1,8 @@
 #pragma once
 
-#include "adapters/drivers/points.hpp"
 #include "cooling/rack.hpp"
+#include "cooling/workstation.hpp"
+#include "watched_point.hpp"
 
 namespace precool::controller {
 
@@ -19,16 +20,28 @@ class RackPoints {
     void leave(const cooling::Output& output) const;
 
   private:
-    void note(std::size_t slot, std::string_view key, const std::optional<drivers::Failure>& failure);
+    enum class Takes : std::uint8_t { opening, flow, supply };
 
-    std::string name_;
-    std::array<std::optional<drivers::Input>, cooling::all_sensors.size()> inputs_;
-    std::optional<drivers::Output> opening_;
-    std::optional<drivers::Output> flow_;
-    std::optional<drivers::Output> advice_;
-    std::optional<drivers::Output> heartbeat_;
+    std::array<std::optional<WatchedInput>, cooling::all_sensors.size()> inputs_;
+    std::optional<WatchedOutput> output_;
+    Takes takes_{Takes::opening};
+    std::optional<WatchedOutput> heartbeat_;
     unsigned beats_{0};
-    std::bitset<cooling::all_sensors.size() + 1> failing_;
+};
+
+/// The points of one workstation: `[workstation.points]`.
+class WorkstationPoints {
+  public:
+    /// Throws config::Error.
+    WorkstationPoints(drivers::Points& points, const config::Table& workstation, cooling::Mode mode);
+
+    cooling::WorkstationReadings read(Instant now);
+    void write(const cooling::Duties& duties, std::string_view reason) const;
+
+  private:
+    std::array<std::optional<WatchedInput>, 5> inputs_;
+    std::optional<WatchedOutput> pump_;
+    std::vector<WatchedOutput> fans_;
 };
 
 /// Every point of controller.toml.
@@ -39,6 +52,7 @@ class Hardware {
 
     drivers::Points points;
     std::vector<RackPoints> racks;
+    std::vector<WorkstationPoints> workstations;
     std::vector<std::optional<drivers::Input>> dew_points; ///< By loop.
 };
 

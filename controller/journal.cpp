@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace precool::controller {
 namespace {
@@ -21,11 +22,14 @@ void note_alarms(const std::string& rack, const std::vector<std::string>& before
 } // namespace
 
 void Journal::note(const cooling::Controller& controller) {
-    racks_.resize(controller.rack_count());
-    for (std::size_t index = 0; index < racks_.size(); ++index) {
+    for (const cooling::Workstation& workstation : controller.workstations()) {
+        const std::string& name = workstation.settings().name;
+        note_alarms(name, std::exchange(racks_[name].alarms, workstation.alarms()), workstation.alarms());
+    }
+    for (std::size_t index = 0; index < controller.rack_count(); ++index) {
         const cooling::Rack& rack = controller.rack(index);
         const std::string& name = rack.settings().name;
-        Known& known = racks_[index];
+        Known& known = racks_[name];
 
         // Devices take a moment to give their first reading.
         if (rack.output().reason != Reason::starting) {
@@ -36,7 +40,7 @@ void Journal::note(const cooling::Controller& controller) {
 
         // The loop and its floors take turns all day.
         const Reason reason = rack.output().reason > Reason::precool ? Reason::loop : rack.output().reason;
-        if (reason != known.reason)
+        if (reason != known.reason && !rack.settings().read_only)
             log::info("{}: {}, target {:.1f} l/min", name, name_of(reason), rack.granted().value);
         known.reason = reason;
 

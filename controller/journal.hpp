@@ -17,7 +17,7 @@ class Journal {
         double opening{-1};
     };
 
-    std::vector<Known> racks_;
+    std::map<std::string, Known> racks_; ///< By name, since a reload may change their order.
 };
 
 } // namespace precool::controller

@@ -83,7 +83,36 @@ Json describe_request(const cooling::Request& request) {
             {"standby", request.standby}, {"start_in_s", rounded(request.start_in.count())}};
 }
 
+/// Adds what racks and workstations report alike.
+Json with_requests(Json status, const cooling::Requests& requests, const std::vector<cooling::PointFault>& faults,
+                   Instant now) {
+    status["requests"] = status["request_details"] = status["faults"] = Json::array();
+    for (const cooling::Request& request : requests.list(now)) {
+        status["requests"].push_back(request.id);
+        status["request_details"].push_back(describe_request(request));
+    }
+    for (const auto& [point, alarm, detail] : faults)
+        status["faults"].push_back({{"point", point}, {"alarm", alarm}, {"detail", detail}});
+    return status;
+}
+
 } // namespace
+
+cooling::Override read_override(const Json& body, Instant now) {
+    constexpr double longest_s = 4 * 3600;
+    if (!body.is_object()) throw http::Problem{400, "the body must be a JSON object"};
+    const Json* output = find(body, "output_pct");
+    if (output == nullptr) refuse("output_pct", "must be given, from 0 to 100");
+    const Json* time = find(body, "for_s");
+    return {.opening = number(*output, "output_pct", 100) / 100,
+            .until = now + Seconds{time != nullptr ? number(*time, "for_s", longest_s) : 600}};
+}
+
+Json describe_override(const std::optional<cooling::Override>& order, Instant now) {
+    if (!order) return nullptr;
+    return {{"output_pct", rounded(100 * order->opening)},
+            {"remaining_s", rounded(std::max(0.0, (order->until - now).count()))}};
+}
 
 cooling::Request read_request(const Json& body) {
     if (!body.is_object()) throw http::Problem{400, "the body must be a JSON object"};
@@ -100,21 +129,15 @@ cooling::Request read_request(const Json& body) {
 Json describe_rack(const cooling::Controller& controller, cooling::Address address, Instant now) {
     const cooling::Rack& rack = controller.rack(address.rack);
     const cooling::RackStatus status = controller.status(address);
-    Json ids = Json::array();
-    Json details = Json::array();
-    for (const cooling::Request& request : rack.requests(address.member).list(now)) {
-        ids.push_back(request.id);
-        details.push_back(describe_request(request));
-    }
     const Watts standby_load = rack.outlook().standby.value > 0 ? rack.outlook().standby : rack.load();
     const double capacity = std::round(status.capacity.value);
     const double load = std::round(status.load.value);
-    return {
+    Json described{
         {"name", status.name},
         {"kind", name_of(rack.settings().kind)},
         {"loop", http::or_null(status.loop)},
         {"mode", name_of(controller.mode())},
-        {"state", name_of(rack.output().reason)},
+        {"state", rack.settings().read_only ? "read-only" : name_of(rack.output().reason)},
         {"alarms", rack.alarms().names()},
         {"capacity_w", capacity},
         {"load_w", load},
@@ -130,10 +153,48 @@ Json describe_rack(const cooling::Controller& controller, cooling::Address addre
         {"flow_lpm", reading(rack, Sensor::flow)},
         {"target_flow_lpm", rounded(rack.granted().value)},
         {"standby_flow_lpm", rounded(rack.standby_flow(standby_load).value)},
-        {"output_pct", rounded(100 * rack.output().opening)},
-        {"requests", std::move(ids)},
-        {"request_details", std::move(details)},
+        {"output_pct", rack.settings().read_only ? Json{} : Json(rounded(100 * rack.output().opening))},
+        {"override", describe_override(rack.override(), now)},
     };
+    if (rack.settings().supply_range) described["supply_setpoint_c"] = rounded(rack.output().supply.value);
+    return with_requests(std::move(described), rack.requests(address.member), rack.alarms().readings().faults, now);
+}
+
+Json describe_workstation(const cooling::Workstation& workstation, cooling::Mode mode, Instant now) {
+    const cooling::WorkstationSettings& settings = workstation.settings();
+    const cooling::WorkstationReadings& readings = workstation.readings();
+    const auto known = [](const auto& quantity, double more = 0) {
+        return quantity ? Json(rounded(quantity->value + more)) : Json{};
+    };
+    const double capacity = std::round(workstation.capacity().value);
+    const double load = std::round(workstation.load().value);
+    Json described{
+        {"name", settings.name},
+        {"kind", "workstation"},
+        {"loop", nullptr},
+        {"mode", name_of(mode)},
+        {"state", workstation.state()},
+        {"alarms", workstation.alarms()},
+        {"capacity_w", capacity},
+        {"load_w", load},
+        {"spare_w", std::max(0.0, capacity - load)},
+        {"power_w", known(readings.power)},
+        {"lead_s", settings.lead.count()},
+        {"revert_after_s", settings.revert_after.count()},
+        {"outlet_c", known(readings.coolant)},
+        {"supply_c", nullptr},
+        {"ambient_c", known(readings.ambient)},
+        {"setpoint_c", known(readings.ambient, settings.difference_k)},
+        {"limit_c", settings.limit.value},
+        {"over_limit_s", rounded(workstation.time_over_limit().count())},
+        {"flow_lpm", known(readings.flow)},
+        {"target_flow_lpm", rounded(workstation.target_flow().value)},
+        {"standby_flow_lpm", settings.min_flow.value},
+        {"output_pct", rounded(workstation.duties().fan)},
+        {"pump_pct", rounded(workstation.duties().pump)},
+        {"override", describe_override(workstation.override(), now)},
+    };
+    return with_requests(std::move(described), workstation.requests(), readings.faults, now);
 }
 
 Json describe_loop(const cooling::LoopStatus& loop) {

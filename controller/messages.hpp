@@ -8,8 +8,11 @@ namespace precool::controller {
 
 /// Throws a Problem (400) that names the field.
 cooling::Request read_request(const http::Json& body);
+cooling::Override read_override(const http::Json& body, Instant now);
 
 http::Json describe_rack(const cooling::Controller& controller, cooling::Address address, Instant now);
+http::Json describe_workstation(const cooling::Workstation& workstation, cooling::Mode mode, Instant now);
+http::Json describe_override(const std::optional<cooling::Override>& order, Instant now);
 http::Json describe_loop(const cooling::LoopStatus& loop);
 http::Json describe_answer(const cooling::Answer& answer, LitresPerMinute standby_flow, LitresPerMinute steady_flow);
 http::Json describe_calibration(const cooling::Rack& rack, Instant now);

@@ -1,21 +1,30 @@
 #include "runtime.hpp"
 
-#include "adapters/http/server.hpp"
 #include "adapters/process/log.hpp"
 #include "adapters/process/service.hpp"
-#include "api.hpp"
 #include "cooling_config.hpp"
-#include "store.hpp"
 
 namespace precool::controller {
+namespace {
 
-Runtime::Runtime(const config::Table& root) : Runtime{root, read_cooling_settings(root)} {}
+/// Before the first write, so that a rack that is disabled or shut off for a leak is not opened even for one cycle.
+void read_first(Hardware& hardware) {
+    hardware.points.exchange();
+    hardware.points.wait(service::now() + Seconds{2});
+}
 
-Runtime::Runtime(const config::Table& root, const cooling::Settings& settings)
-    : config_{read_service_config(root)}, hardware_{root, settings, {.cycle = config_.cycle}},
-      readings_(settings.racks.size()), controller_{settings, service::now()} {
+} // namespace
+
+Runtime::Setup::Setup(const config::Table& root) : Setup{root, read_cooling_settings(root)} {}
+
+Runtime::Setup::Setup(const config::Table& root, const cooling::Settings& settings)
+    : config{read_service_config(root)},
+      hardware{root, settings, {.cycle = config.cycle, .audit_file = read_audit_file(root)}},
+      controller{settings, service::now()} {
     root.refuse_unknown_keys();
 }
+
+Runtime::Runtime(const config::Table& root) : file_{root.file()}, setup_{std::make_unique<Setup>(root)} {}
 
 int Runtime::run() {
     try {
@@ -28,62 +37,108 @@ int Runtime::run() {
 }
 
 void Runtime::serve() {
-    // Read before the first write, so that a rack shut off for a leak is not opened even for one cycle.
-    hardware_.points.exchange();
-    hardware_.points.wait(service::now() + Seconds{2});
-    Store store{config_.state_dir, controller_, service::now()};
+    read_first(setup_->hardware);
+    store_.emplace(setup_->config.state_dir, setup_->controller, service::now());
     cycle();
 
-    const http::Server server{{.listen = config_.listen},
-                              [this](const http::Request& request, const http::Respond& respond) {
-                                  const Caller caller = authenticate(request, config_.credentials);
-                                  const std::scoped_lock lock{mutex_};
-                                  respond(answer(request, caller, controller_, service::now()));
-                              }};
-    if (config_.credentials.scheduler.empty())
-        log::warn("no token_file is set, so any user of this machine may ask for more cooling");
-    log::info("listening on {}", server.address().text());
+    ApiServer server{setup_->config, [this](const http::Request& request, Caller caller, const http::Respond& respond) {
+                         const std::scoped_lock lock{mutex_};
+                         respond(answer(request, caller, setup_->controller, service::now()));
+                     }};
     service::notify_ready();
 
     bool ending = false;
     for (Instant next = service::now(); !ending;) {
-        next = std::max(next + config_.cycle, service::now());
-        service::Signal signal = service::wait_until(next);
-        for (; signal == service::Signal::reload; signal = service::wait_until(next))
-            log::warn("the controller reads its configuration only when it starts; restart it");
+        next = std::max(next + setup_->config.cycle, service::now());
+        const service::Signal signal = service::wait_until(next);
+        if (signal == service::Signal::reload) {
+            reload(server);
+            next = service::now();
+        }
         ending = signal == service::Signal::stop;
         if (!ending) cycle();
         service::notify_alive();
-
-        std::unique_lock lock{mutex_};
-        const auto files = store.due(controller_, service::now(), ending);
-        lock.unlock();
-        store.write(files);
+        save(ending);
     }
 }
 
 void Runtime::cycle() {
     const std::scoped_lock lock{mutex_};
+    auto& [config, hardware, controller] = *setup_;
     const Instant now = service::now();
-    for (std::size_t rack = 0; rack < readings_.size(); ++rack) readings_[rack] = hardware_.racks[rack].read(now);
-    for (std::size_t loop = 0; loop < hardware_.dew_points.size(); ++loop) {
-        if (!hardware_.dew_points[loop]) continue;
-        const std::optional<double> value = hardware_.dew_points[loop]->latest(now).value;
+    readings_.resize(hardware.racks.size());
+    for (std::size_t rack = 0; rack < readings_.size(); ++rack) readings_[rack] = hardware.racks[rack].read(now);
+    for (std::size_t loop = 0; loop < hardware.dew_points.size(); ++loop) {
+        if (!hardware.dew_points[loop]) continue;
+        const std::optional<double> value = hardware.dew_points[loop]->latest(now).value;
         const bool possible = value && *value >= -40 && *value <= 40;
-        controller_.set_dew_point(loop, possible ? std::optional{Celsius{*value}} : std::nullopt);
+        controller.set_dew_point(loop, possible ? std::optional{Celsius{*value}} : std::nullopt);
     }
-    controller_.tick(readings_, now);
+    controller.tick(readings_, now);
     for (std::size_t rack = 0; rack < readings_.size(); ++rack)
-        hardware_.racks[rack].write(controller_.rack(rack).output());
-    hardware_.points.exchange();
-    journal_.note(controller_);
+        hardware.racks[rack].write(controller.rack(rack).output());
+    for (std::size_t index = 0; index < hardware.workstations.size(); ++index) {
+        cooling::Workstation& workstation = controller.workstations()[index];
+        workstation.tick(hardware.workstations[index].read(now), now);
+        hardware.workstations[index].write(workstation.duties(), workstation.state());
+    }
+    hardware.points.exchange();
+    journal_.note(controller);
 }
 
-bool Runtime::leave_safe() {
-    for (std::size_t rack = 0; rack < hardware_.racks.size(); ++rack)
-        hardware_.racks[rack].leave(controller_.rack(rack).safe_output());
-    const bool written = hardware_.points.stop(service::now() + Seconds{5});
-    if (!written) log::error("stopped, but some device may not have its safe output");
+void Runtime::save(bool ending) {
+    std::unique_lock lock{mutex_};
+    const auto files = store_->due(setup_->controller, service::now(), ending);
+    lock.unlock();
+    store_->write(files);
+}
+
+void Runtime::reload(ApiServer& server) {
+    std::unique_ptr<Setup> fresh;
+    try {
+        fresh = std::make_unique<Setup>(config::Table::load(file_));
+        server.reconfigure(fresh->config);
+    } catch (const std::exception& error) {
+        return log::error("not reloaded, so the old settings stay: {}", error.what());
+    }
+    save(true);
+
+    std::set<std::string> rewired;
+    const auto compare = [&](const std::string& name) {
+        if (fresh->hardware.points.wiring(name) != setup_->hardware.points.wiring(name)) rewired.insert(name);
+    };
+    for (std::size_t rack = 0; rack < fresh->controller.rack_count(); ++rack)
+        compare(fresh->controller.rack(rack).settings().name);
+    for (const auto& workstation : fresh->controller.workstations()) compare(workstation.settings().name);
+
+    // The old drivers must let go of serial lines, sessions and modes before the new ones can have them. The API goes
+    // on with the old controller meanwhile, so the hand-over is tried here and made for good below.
+    std::unique_lock lock{mutex_};
+    const auto undisturbed =
+        cooling::Controller{fresh->controller}.take_over(setup_->controller, rewired, service::now());
+    lock.unlock();
+    leave_safe(undisturbed);
+    read_first(fresh->hardware);
+
+    lock.lock();
+    fresh->controller.take_over(setup_->controller, rewired, service::now());
+    setup_.swap(fresh);
+    store_.emplace(setup_->config.state_dir, setup_->controller, service::now());
+    log::info("reloaded {}", file_.native());
+}
+
+bool Runtime::leave_safe(const std::set<std::string>& except) {
+    std::unique_lock lock{mutex_};
+    auto& [config, hardware, controller] = *setup_;
+    for (std::size_t rack = 0; rack < hardware.racks.size(); ++rack)
+        if (!except.contains(controller.rack(rack).settings().name))
+            hardware.racks[rack].leave(controller.rack(rack).safe_output());
+    for (std::size_t index = 0; index < hardware.workstations.size(); ++index)
+        if (!except.contains(controller.workstations()[index].settings().name))
+            hardware.workstations[index].write({}, "safe");
+    lock.unlock();
+    const bool written = hardware.points.stop(service::now() + Seconds{5});
+    if (!written) log::error("some device may not have its safe output");
     return written;
 }
 

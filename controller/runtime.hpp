@@ -1,9 +1,11 @@
 #pragma once
 
+#include "api_server.hpp"
 #include "cooling/controller.hpp"
 #include "hardware.hpp"
 #include "journal.hpp"
 #include "service_config.hpp"
+#include "store.hpp"
 
 #include <mutex>
 
@@ -19,18 +21,30 @@ class Runtime {
     int run();
 
   private:
-    Runtime(const config::Table& root, const cooling::Settings& settings);
+    /// All that follows from one reading of the file.
+    struct Setup {
+        explicit Setup(const config::Table& root);
+        Setup(const config::Table& root, const cooling::Settings& settings);
+
+        ServiceConfig config;
+        Hardware hardware;
+        cooling::Controller controller;
+    };
 
     void serve();
     void cycle();
-    bool leave_safe();
+    void save(bool ending);
+    void reload(ApiServer& server);
+    bool leave_safe(const std::set<std::string>& except = {});
 
-    ServiceConfig config_;
-    Hardware hardware_;
+    std::filesystem::path file_;
+    /// Guards the controller, and `setup_` against being replaced. The clock is read under it, so that time never
+    /// runs backwards there.
+    std::mutex mutex_;
+    std::unique_ptr<Setup> setup_;
+    std::optional<Store> store_;
     std::vector<cooling::Readings> readings_;
     Journal journal_;
-    std::mutex mutex_; ///< Guards `controller_`. The clock is read under it, so that time never runs backwards there.
-    cooling::Controller controller_;
 };
 
 } // namespace precool::controller

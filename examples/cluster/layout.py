@@ -135,6 +135,7 @@ def controller_toml(layout: Layout, hosts: Hosts, controller: str) -> str:
     top: Table = {
         "listen": f"{hosts.listen_address}:{hosts.port(controller)}",
         "token_file": "rack.token",
+        "allow_plain_http": True,
         "state_dir": f"controller-state/{controller}",
     }
     text = toml_lines(top)

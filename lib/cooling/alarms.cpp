@@ -6,10 +6,11 @@
 namespace precool::cooling {
 namespace {
 
-constexpr std::array sensor_names{"outlet", "supply", "flow", "power", "position", "leak"};
+constexpr std::array sensor_names{"outlet", "supply", "flow", "power", "position", "leak", "enable", "capacity"};
 constexpr std::array quality_names{"", "", "-lost", "-stale", "-out-of-range"};
-constexpr std::array alarm_names{"leak",     "over-temperature", "outlet-stuck", "valve-stuck",
-                                 "low-flow", "output-failed",    "drift",        "scheduler-silent"};
+constexpr std::array alarm_names{"leak",        "over-temperature", "outlet-stuck",
+                                 "valve-stuck", "low-flow",         "output-failed",
+                                 "drift",       "scheduler-silent", "disabled"};
 
 constexpr Seconds confirmation{10};
 
@@ -19,14 +20,21 @@ bool is_possible(Sensor sensor, double value, LitresPerMinute max_flow) {
     case Sensor::outlet: return value > 0 && value <= 110;
     case Sensor::supply: return value > 0 && value <= 70;
     case Sensor::flow: return value >= -0.05 * max_flow.value && value <= 3 * max_flow.value;
-    case Sensor::power: return value >= 0 && value <= 1e7;
+    case Sensor::power:
+    case Sensor::capacity: return value >= 0 && value <= 1e7;
     case Sensor::position: return value >= -5 && value <= 105;
-    case Sensor::leak: break;
+    case Sensor::leak:
+    case Sensor::enable: break;
     }
     return std::isfinite(value);
 }
 
 } // namespace
+
+void add_causes(std::vector<std::string>& alarms, const std::vector<PointFault>& faults) {
+    for (const PointFault& fault : faults)
+        if (std::ranges::count(alarms, fault.alarm) == 0) alarms.push_back(fault.alarm);
+}
 
 bool Alarms::Lasting::update(bool condition, Seconds time, Instant now) {
     if (!condition)
@@ -38,7 +46,9 @@ bool Alarms::Lasting::update(bool condition, Seconds time, Instant now) {
 
 Alarms::Alarms(const RackSettings& rack, bool in_charge)
     : setpoint_{rack.setpoint}, limit_{rack.limit}, max_flow_{rack.max_flow}, low_flow_{rack.low_flow},
-      stuck_after_{rack.stuck_after}, actuator_{rack.actuator}, in_charge_{in_charge} {}
+      stuck_after_{rack.stuck_after}, actuator_{rack.actuator}, may_control_{in_charge}, in_charge_{in_charge} {
+    if (rack.supply_range) supply_scale_.emplace(rack, *rack.supply_range);
+}
 
 void Alarms::check(const Readings& readings, const Actuator& actuator, const Exchanger& exchanger, Instant now) {
     readings_ = readings;
@@ -46,19 +56,28 @@ void Alarms::check(const Readings& readings, const Actuator& actuator, const Exc
         Reading& reading = readings_[sensor];
         if (reading.good() && !is_possible(sensor, reading.value, max_flow_)) reading.quality = Quality::out_of_range;
     }
+    if (readings_[Sensor::leak].quality == Quality::not_fitted) set(Alarm::leak, false);
+    if (readings_[Sensor::enable].quality == Quality::not_fitted) set(Alarm::disabled, false);
     // Losing the detector does not dry the floor.
     if (readings_[Sensor::leak].good()) set(Alarm::leak, readings_[Sensor::leak].value != 0);
+    // Nor does losing the enable input take a device back from those who have switched us off.
+    if (readings_[Sensor::enable].good()) set(Alarm::disabled, readings_[Sensor::enable].value == 0);
+    in_charge_ = may_control_ && !has(Alarm::disabled);
     set(Alarm::output_failed, readings.output_failed);
 
     seen_opening_.reset();
-    if (readings_[Sensor::position].good())
+    if (supply_scale_ && readings_[Sensor::supply].good())
+        seen_opening_ = supply_scale_->flow_for(Celsius{readings_[Sensor::supply].value}) / max_flow_;
+    else if (!supply_scale_ && readings_[Sensor::position].good())
         seen_opening_ = readings_[Sensor::position].value / 100;
-    else if (readings_[Sensor::flow].good())
+    else if (!supply_scale_ && readings_[Sensor::flow].good())
         seen_opening_ = opening_for_share(actuator_, readings_[Sensor::flow].value / max_flow_.value);
 
     check_outlet(std::max(actuator.flow(), max_flow_ / 1000), exchanger, now);
     check_flow(actuator, now);
-    if (in_charge_) check_travel(actuator, now);
+    if (in_charge_) return check_travel(actuator, now);
+    still_.reset();
+    set(Alarm::valve_stuck, false);
 }
 
 /// A steady rack may read the same for hours, so a sensor is stuck only if it ignores a change that it must feel.
@@ -109,12 +128,16 @@ void Alarms::check_travel(const Actuator& actuator, Instant now) {
 void Alarms::check_flow(const Actuator& actuator, Instant now) {
     const Reading& flow = readings_[Sensor::flow];
     LitresPerMinute least = low_flow_;
-    if (flow.good() && in_charge_) {
+    if (flow.good() && in_charge_ && !supply_scale_) {
         const double share = flow_share(actuator_, std::max(0.0, actuator.position() - actuator.slack()));
         least = std::max(least, max_flow_ * (share * (has(Alarm::low_flow) ? 0.55 : 0.5) - 0.015));
     }
     const bool is_short = flow.good() && least.value > 0 && flow.value < least.value;
     set(Alarm::low_flow, flow_short_.update(is_short, confirmation, now));
+}
+
+void Alarms::inherit(const Alarms& earlier) {
+    for (const Alarm alarm : {Alarm::leak, Alarm::disabled}) set(alarm, earlier.has(alarm));
 }
 
 bool Alarms::in_doubt() const {
@@ -134,6 +157,7 @@ std::vector<std::string> Alarms::names() const {
         if (const Reading& reading = readings_.sensors[sensor]; reading.failed())
             names.push_back(std::string{sensor_names[sensor]} +
                             quality_names[static_cast<std::size_t>(reading.quality)]);
+    add_causes(names, readings_.faults);
     return names;
 }
 

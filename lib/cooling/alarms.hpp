@@ -11,13 +11,13 @@
 
 namespace precool::cooling {
 
-enum class Sensor { outlet, supply, flow, power, position, leak };
-inline constexpr std::array all_sensors{Sensor::outlet, Sensor::supply,   Sensor::flow,
-                                        Sensor::power,  Sensor::position, Sensor::leak};
+enum class Sensor { outlet, supply, flow, power, position, leak, enable, capacity };
+inline constexpr std::array all_sensors{Sensor::outlet,   Sensor::supply, Sensor::flow,   Sensor::power,
+                                        Sensor::position, Sensor::leak,   Sensor::enable, Sensor::capacity};
 
 enum class Quality { not_fitted, good, lost, stale, out_of_range };
 
-/// In °C, l/min, watts or per cent. A leak is any value but zero.
+/// In °C, l/min, watts or per cent. For `leak` and `enable`, any value but zero is yes.
 struct Reading {
     double value{};
     Quality quality{Quality::not_fitted};
@@ -27,10 +27,21 @@ struct Reading {
     bool failed() const { return quality > Quality::good; }
 };
 
+/// Why a point cannot be read or written.
+struct PointFault {
+    std::string point;
+    std::string alarm; ///< The cause, as "device-timeout".
+    std::string detail;
+};
+
+/// Adds the faults' alarms, each once.
+void add_causes(std::vector<std::string>& alarms, const std::vector<PointFault>& faults);
+
 /// All that one cycle tells of one rack.
 struct Readings {
     std::array<Reading, all_sensors.size()> sensors;
     bool output_failed{false};
+    std::vector<PointFault> faults;
 
     Reading& operator[](Sensor sensor) { return sensors[static_cast<std::size_t>(sensor)]; }
     const Reading& operator[](Sensor sensor) const { return sensors[static_cast<std::size_t>(sensor)]; }
@@ -45,7 +56,8 @@ enum class Alarm {
     low_flow,
     output_failed,
     drift,
-    scheduler_silent
+    scheduler_silent,
+    disabled
 };
 
 /// Checks readings against physics and against what the actuator was told.
@@ -55,6 +67,8 @@ class Alarms {
     Alarms(const RackSettings& rack, bool in_charge);
 
     void check(const Readings& readings, const Actuator& actuator, const Exchanger& exchanger, Instant now);
+    /// Keeps a leak, and being disabled, until their inputs say otherwise.
+    void inherit(const Alarms& earlier);
     void set(Alarm alarm, bool raised) { raised_.set(static_cast<std::size_t>(alarm), raised); }
 
     bool has(Alarm alarm) const { return raised_.test(static_cast<std::size_t>(alarm)); }
@@ -85,10 +99,12 @@ class Alarms {
     LitresPerMinute low_flow_;
     Seconds stuck_after_;
     ActuatorSettings actuator_;
+    bool may_control_;
     bool in_charge_;
+    std::optional<SupplyScale> supply_scale_;
 
     Readings readings_;
-    std::bitset<8> raised_;
+    std::bitset<9> raised_;
     std::optional<double> seen_opening_;
 
     struct Frozen {

@@ -46,6 +46,31 @@ Controller::Controller(Settings settings, Instant now)
         }
         racks_.emplace_back(std::move(rack), mode_, now);
     }
+    for (WorkstationSettings& workstation : settings.workstations)
+        workstations_.emplace_back(std::move(workstation), now);
+}
+
+std::set<std::string> Controller::take_over(const Controller& earlier, const std::set<std::string>& rewired,
+                                            Instant now) {
+    last_heard_ = earlier.last_heard_;
+    last_tick_ = earlier.last_tick_;
+    std::set<std::string> undisturbed;
+    const auto carry = [&](auto& ours, const auto& theirs) {
+        for (auto& own : ours) {
+            const std::string name = own.settings().name;
+            const auto found = std::ranges::find(theirs, name, [](const auto& other) { return other.settings().name; });
+            if (found == theirs.end()) continue;
+            if (mode_ == earlier.mode_ && own.settings() == found->settings() && !rewired.contains(name)) {
+                own = *found;
+                undisturbed.insert(name);
+            } else {
+                own.inherit(*found, now);
+            }
+        }
+    };
+    carry(racks_, earlier.racks_);
+    carry(workstations_, earlier.workstations_);
+    return undisturbed;
 }
 
 bool Controller::scheduler_silent(Instant now) const {

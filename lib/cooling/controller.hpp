@@ -1,8 +1,10 @@
 #pragma once
 
 #include "cooling/rack.hpp"
+#include "cooling/workstation.hpp"
 
 #include <map>
+#include <set>
 
 namespace precool::cooling {
 
@@ -53,6 +55,10 @@ class Controller {
     /// A measured dew point, or none to go back to the configured one.
     void set_dew_point(std::size_t loop, std::optional<Celsius> dew_point) { loops_[loop].dew_point = dew_point; }
 
+    /// Carries on from a controller with other settings. A rack with the same settings goes on undisturbed, unless it
+    /// is `rewired`; any other keeps its requests, and starts afresh. Returns the names of the undisturbed.
+    std::set<std::string> take_over(const Controller& earlier, const std::set<std::string>& rewired, Instant now);
+
     std::optional<Address> find(std::string_view name) const;
     const std::vector<Address>& addresses() const { return addresses_; }
     RackStatus status(Address address) const;
@@ -63,6 +69,9 @@ class Controller {
     std::size_t rack_count() const { return racks_.size(); }
     Rack& rack(std::size_t index) { return racks_[index]; }
     const Rack& rack(std::size_t index) const { return racks_[index]; }
+    /// These share nothing with the racks, and the caller ticks them.
+    std::vector<Workstation>& workstations() { return workstations_; }
+    const std::vector<Workstation>& workstations() const { return workstations_; }
 
   private:
     struct Loop {
@@ -81,6 +90,7 @@ class Controller {
     Mode mode_;
     Seconds silent_after_;
     std::vector<Rack> racks_;
+    std::vector<Workstation> workstations_;
     std::vector<Loop> loops_;
     std::vector<std::optional<std::size_t>> loop_of_;
     std::vector<Address> addresses_;

@@ -86,4 +86,17 @@ Exchanger Curve::at(Celsius supply, double wear) const {
     return result;
 }
 
+SupplyScale::SupplyScale(const RackSettings& rack, const SupplyRange& range)
+    : range_{range}, coldest_{Curve{rack}.at(range.coldest)}, setpoint_{rack.setpoint},
+      k_per_w_{coldest_.fixed_k_per_w + coldest_.coolant_k_lpm_per_w / rack.max_flow.value} {}
+
+Celsius SupplyScale::supply_for(LitresPerMinute flow) const {
+    const Celsius supply = setpoint_ - Celsius{coldest_.load_for(flow, setpoint_).value * k_per_w_};
+    return std::clamp(supply, range_.coldest, range_.warmest);
+}
+
+LitresPerMinute SupplyScale::flow_for(Celsius supply) const {
+    return coldest_.flow_for(Watts{(setpoint_ - std::max(supply, range_.coldest)).value / k_per_w_}, setpoint_);
+}
+
 } // namespace precool::cooling

@@ -43,4 +43,20 @@ class Curve {
     Watts design_;
 };
 
+/// A unit that takes only a supply temperature is controlled as if it had a valve. Each temperature, at the unit's own
+/// flow, stands for the flow at its coldest supply that would hold the set point at the same load.
+class SupplyScale {
+  public:
+    SupplyScale(const RackSettings& rack, const SupplyRange& range);
+
+    Celsius supply_for(LitresPerMinute flow) const;
+    LitresPerMinute flow_for(Celsius supply) const;
+
+  private:
+    SupplyRange range_;
+    Exchanger coldest_;
+    Celsius setpoint_;
+    double k_per_w_; ///< At the unit's own flow.
+};
+
 } // namespace precool::cooling

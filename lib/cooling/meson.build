@@ -11,6 +11,7 @@ cooling_sources = files(
   'requests.cpp',
   'sharing.cpp',
   'wear.cpp',
+  'workstation.cpp',
 )
 cooling = declare_dependency(
   link_with: static_library('cooling', cooling_sources, dependencies: core),

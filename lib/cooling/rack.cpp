@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace precool::cooling {
 namespace {
@@ -14,18 +15,23 @@ constexpr double reserve = 0.1;
 
 bool is_near(Watts a, Watts b) { return std::abs((a - b).value) <= 0.02 * b.value; }
 
+std::optional<SupplyScale> supply_scale_of(const RackSettings& rack) {
+    return rack.supply_range ? std::optional{SupplyScale{rack, *rack.supply_range}} : std::nullopt;
+}
+
 } // namespace
 
 std::string_view name_of(Reason reason) {
-    constexpr std::array names{"starting", "leak",    "safe",     "too-hot", "calibrating",
-                               "precool",  "holding", "standing", "loop"};
+    constexpr std::array names{"starting",    "disabled", "leak",    "safe",     "too-hot", "override",
+                               "calibrating", "precool",  "holding", "standing", "loop"};
     return names[static_cast<std::size_t>(reason)];
 }
 
 Rack::Rack(RackSettings settings, Mode mode, Instant now)
-    : settings_{std::move(settings)}, mode_{mode}, curve_{settings_}, defaults_{default_tuning(settings_, curve_)},
+    : settings_{std::move(settings)}, enabled_mode_{settings_.read_only ? Mode::observe : mode}, mode_{enabled_mode_},
+      supply_scale_{supply_scale_of(settings_)}, curve_{settings_}, defaults_{default_tuning(settings_, curve_)},
       actuator_{settings_.actuator, settings_.max_flow, settings_.min_flow, safe_flow()},
-      alarms_{settings_, mode == Mode::control}, loop_{settings_}, hand_over_{settings_}, started_at_{now},
+      alarms_{settings_, mode_ == Mode::control}, loop_{settings_}, hand_over_{settings_}, started_at_{now},
       exchanger_{curve_.at(curve_.warmest_supply())}, granted_{safe_flow()}, output_{safe_output()} {
     const std::size_t count = std::max<std::size_t>(1, settings_.cools.size());
     const Watts idle_each = settings_.idle / static_cast<double>(count);
@@ -48,6 +54,9 @@ void Rack::sense(const Readings& readings, Seconds step, Instant now) {
     const bool was_stuck = alarms_.has(Alarm::valve_stuck);
 
     alarms_.check(readings, actuator_, exchanger_, now);
+    if (const Reading& rating = alarms_.readings()[Sensor::capacity]; rating.good())
+        device_rating_ = Watts{rating.value};
+    follow_enable(now);
     follow_supply();
     follow_actuator(was_stuck, step);
 
@@ -63,7 +72,7 @@ void Rack::sense(const Readings& readings, Seconds step, Instant now) {
         if (!loop_running_) loop_.reset(exchanger_, outlet, flow);
         loop_.observe(exchanger_, outlet, flow, tuning().gains, step);
         if (hand_over_.observe(running_load(), loop_, step)) loop_.take_over(flow);
-        if (alarms_.readings()[Sensor::power].good() && !alarms_.in_doubt() && mode_ == Mode::control)
+        if (alarms_.readings()[Sensor::power].good() && !alarms_.in_doubt() && mode_ == Mode::control && !supply_scale_)
             wear_.observe_load(curve_.at(exchanger_.supply), curve_.design_load(), measured_load(), loop_.filtered(),
                                flow, step);
     }
@@ -72,7 +81,27 @@ void Rack::sense(const Readings& readings, Seconds step, Instant now) {
     follow_calibration(now);
 }
 
+void Rack::follow_enable(Instant now) {
+    const Mode mode = alarms_.has(Alarm::disabled) ? Mode::observe : enabled_mode_;
+    if (std::exchange(mode_, mode) == mode || mode != enabled_mode_) return;
+    // Someone else has had the actuator, so begin afresh.
+    actuator_ = Actuator{settings_.actuator, settings_.max_flow, settings_.min_flow, safe_flow()};
+    located_ = false;
+    starting_ = true;
+    started_at_ = now;
+}
+
+std::optional<LitresPerMinute> Rack::metered_flow() const {
+    const Reading& flow = alarms_.readings()[Sensor::flow];
+    if (!flow.good() || supply_scale_) return std::nullopt;
+    return LitresPerMinute{std::max(0.0, flow.value)};
+}
+
 void Rack::follow_supply() {
+    if (supply_scale_) {
+        exchanger_ = curve_.at(settings_.supply_range->coldest);
+        return;
+    }
     const Reading& reading = alarms_.readings()[Sensor::supply];
     // The last digit of a sensor flickers, and every floor would flicker with it.
     constexpr double flicker_k = 0.1;
@@ -89,11 +118,11 @@ void Rack::follow_actuator(bool was_stuck, Seconds step) {
     located_ = true;
     actuator_.seen_at(*seen);
 
-    const Reading& flow = alarms_.readings()[Sensor::flow];
-    if (!flow.good() || !actuator_.at_rest() || alarms_.in_doubt()) return;
+    const std::optional<LitresPerMinute> flow = metered_flow();
+    if (!flow || !actuator_.at_rest() || alarms_.in_doubt()) return;
     const double share = flow_share(settings_.actuator, actuator_.position());
     if (share <= 0) return;
-    const double trim = std::clamp(flow.value / (share * settings_.max_flow.value), 0.5, 1.5);
+    const double trim = std::clamp(flow->value / (share * settings_.max_flow.value), 0.5, 1.5);
     actuator_.set_trim(std::lerp(actuator_.trim(), trim, lag_share(step, Seconds{15})));
     wear_.observe_flow(share, trim, step);
 }
@@ -119,6 +148,12 @@ void Rack::plan(Seconds queueing, Seconds horizon, bool scheduler_silent, Instan
     alarms_.set(Alarm::scheduler_silent, scheduler_silent);
 
     demand_ = {};
+    follow_override(now);
+    if (override_) {
+        demand_[Need::loop] = std::min(actuator_.flow_at(override_->opening), settings_.max_flow);
+        demand_[Need::least] = std::min(demand_[Need::loop], settings_.min_flow);
+        return;
+    }
     if (alarms_.has(Alarm::leak)) {
         demand_[Need::least] = safe_output().flow;
         return;
@@ -161,10 +196,12 @@ LitresPerMinute Rack::standing_flow(bool scheduler_silent) {
 }
 
 Reason Rack::reason() const {
+    if (alarms_.has(Alarm::disabled)) return Reason::disabled;
     if (alarms_.has(Alarm::leak)) return Reason::leak;
     if (starting_) return Reason::starting;
     if (alarms_.in_doubt()) return Reason::safe;
     if (alarms_.has(Alarm::over_temperature)) return Reason::too_hot;
+    if (override_) return Reason::overridden;
     if (test_ && test_->state() == StepTest::State::running) return Reason::calibrating;
     const LitresPerMinute wanted = demand_.wanted();
     if (demand_[Need::precool] >= wanted) return Reason::precool;
@@ -174,7 +211,7 @@ Reason Rack::reason() const {
 
 void Rack::drive(LitresPerMinute next, bool queued, Seconds step) {
     const Reason why = reason();
-    if (why == Reason::leak) {
+    if (why == Reason::leak || why == Reason::disabled) {
         output_ = safe_output();
         actuator_.command(output_.opening);
         return;
@@ -184,6 +221,8 @@ void Rack::drive(LitresPerMinute next, bool queued, Seconds step) {
 
         actuator_.command(std::max(safe_output().opening, actuator_.opening_for(next)));
 
+    } else if (why == Reason::overridden) {
+        actuator_.command(next >= demand_.wanted() * 0.999 ? override_->opening : actuator_.opening_for(next));
     } else if (next >= settings_.max_flow * 0.999 && why == Reason::too_hot) {
         actuator_.command(1);
     } else if (queued && (next < granted_ || actuator_.commanded() > actuator_.position())) {
@@ -193,19 +232,22 @@ void Rack::drive(LitresPerMinute next, bool queued, Seconds step) {
         actuator_.steer(next, step);
     }
     const LitresPerMinute flow = std::min(actuator_.flow_at(actuator_.commanded()), settings_.max_flow);
-    output_ = {.opening = actuator_.commanded(), .flow = flow, .reason = why};
+    output_ = output_of(actuator_.commanded(), flow, why);
+}
+
+Output Rack::output_of(double opening, LitresPerMinute flow, Reason why) const {
+    return {.opening = opening,
+            .flow = flow,
+            .reason = why,
+            .supply = supply_scale_ ? supply_scale_->supply_for(flow) : Celsius{}};
 }
 
 Output Rack::safe_output() const {
-    Output output{.opening = safe_flow() >= settings_.max_flow ? 1 : actuator_.opening_for(safe_flow()),
-                  .flow = safe_flow(),
-                  .reason = alarms_.has(Alarm::leak) ? Reason::leak : Reason::safe};
-    if (output.reason == Reason::leak && settings_.leak_opening) {
-        output.opening = *settings_.leak_opening;
-        output.flow = settings_.max_flow * flow_share(settings_.actuator, output.opening);
-    }
-
-    return output;
+    const bool leaking = alarms_.has(Alarm::leak);
+    const Reason why = alarms_.has(Alarm::disabled) ? Reason::disabled : leaking ? Reason::leak : Reason::safe;
+    if (const auto& opening = settings_.leak_opening; leaking && opening)
+        return output_of(*opening, settings_.max_flow * flow_share(settings_.actuator, *opening), why);
+    return output_of(safe_flow() >= settings_.max_flow ? 1 : actuator_.opening_for(safe_flow()), safe_flow(), why);
 }
 
 Celsius Rack::ceiling() const { return settings_.limit - (settings_.limit - settings_.setpoint) * reserve; }
@@ -238,11 +280,12 @@ bool Rack::responds() const {
 }
 
 LitresPerMinute Rack::sure_flow() const {
-    const Reading& flow = alarms_.readings()[Sensor::flow];
-    const LitresPerMinute measured{flow.good() ? std::max(0.0, flow.value) : 0};
-    if (mode_ == Mode::advise) return std::max(measured, actuator_.sure_flow());
+    const std::optional<LitresPerMinute> measured = metered_flow();
+    if (mode_ == Mode::advise) return std::max(measured.value_or(LitresPerMinute{}), actuator_.sure_flow());
     if (responds()) return actuator_.sure_flow();
-    if (flow.good()) return measured;
+    if (measured) return *measured;
+    // No supply temperature makes up for coolant that does not flow.
+    if (supply_scale_ && alarms_.has(Alarm::low_flow)) return {};
     if (const std::optional<double> seen = alarms_.seen_opening()) return actuator_.flow_at(std::max(0.0, *seen));
     return alarms_.has(Alarm::output_failed) ? settings_.min_flow : actuator_.sure_flow();
 }
@@ -257,7 +300,7 @@ Watts Rack::capacity(LitresPerMinute flow) const {
     // With a sensor in doubt nothing would notice an overshoot, so the margin above the set point is not for sale.
     Watts capacity = exchanger_.load_for(flow, alarms_.in_doubt() && !starting_ ? settings_.setpoint : ceiling());
     if (alarms_.has(Alarm::over_temperature)) capacity = std::min(capacity, running_load());
-    return std::min(capacity, settings_.rating.value_or(capacity));
+    return std::min({capacity, settings_.rating.value_or(capacity), device_rating_.value_or(capacity)});
 }
 
 LitresPerMinute Rack::target_flow(Watts load) const {
@@ -311,6 +354,7 @@ std::optional<std::string> Rack::start_calibration(Instant now) {
     if (test_ && test_->state() == StepTest::State::running) return "a calibration is already running";
     if (starting_ || alarms_.in_doubt() || alarms_.has(Alarm::leak) || alarms_.has(Alarm::over_temperature))
         return "the rack is starting or has an alarm; clear it first";
+    if (override_) return "the output is overridden; clear that first";
     if (hand_over_.is_step(outlook_.due) || hand_over_.is_step(measured_load()))
         return "a job is starting on the rack; try again once its load is steady";
     if (loop_.filtered() > (settings_.setpoint + settings_.limit) / 2)
@@ -327,6 +371,7 @@ void Rack::stop_calibration(std::string reason) {
 void Rack::follow_calibration(Instant now) {
     if (!test_ || test_->state() != StepTest::State::running) return;
     if (alarms_.in_doubt() || alarms_.has(Alarm::leak)) return test_->fail("an alarm was raised");
+    if (mode_ != Mode::control) return test_->fail("the rack was disabled");
     if (alarms_.has(Alarm::over_temperature) ||
         loop_.present() > settings_.limit - (settings_.limit - settings_.setpoint) / 4)
         return test_->fail("the outlet came near its limit");
@@ -339,6 +384,43 @@ void Rack::follow_calibration(Instant now) {
     const double travel = actuator_.opening_for(design_flow) - actuator_.opening_for(settings_.min_flow);
     measured_ = test_->tuning(defaults_, settings_.actuator.stroke * travel);
     wear_.rebase();
+}
+
+bool Rack::needs_rescue() const {
+    return starting_ || alarms_.in_doubt() || alarms_.has(Alarm::leak) || alarms_.has(Alarm::over_temperature) ||
+           loop_.present() > (settings_.setpoint + settings_.limit) / 2; // the valve needs the rest to reopen
+}
+
+std::optional<std::string> Rack::start_override(Override order) {
+    if (mode_ != Mode::control) return "the rack is read-only or disabled, so its output is not ours to set";
+    if (needs_rescue()) return "the rack is starting, has an alarm or is near its limit; clear that first";
+    order.opening = std::max(order.opening, settings_.actuator.least_opening);
+    // A slow valve could not come back in time from much less.
+    const Watts load = std::max(running_load(), outlook_.due);
+    const Watts heat = std::max(load, loop_.heat()); // what nobody announced shows only in the outlet
+    const double least = actuator_.opening_for(holding_flow(heat));
+    if (heat > settings_.idle + curve_.design_load() / 10 && order.opening < least)
+        return "the rack's load needs at least " + std::to_string(static_cast<int>(std::ceil(100 * least))) + " %";
+    stop_calibration("the output was overridden");
+    override_ = order;
+    override_load_ = load;
+    return std::nullopt;
+}
+
+void Rack::follow_override(Instant now) {
+    if (!override_) return;
+    const Watts load = std::max(running_load(), outlook_.due);
+    const bool outgrown = load > override_load_ * 1.02 && holding_flow(load) > actuator_.flow_at(override_->opening);
+    if (now >= override_->until || mode_ != Mode::control || needs_rescue() || outgrown) override_.reset();
+}
+
+void Rack::inherit(const Rack& earlier, Instant now) {
+    if (earlier.settings_.cools == settings_.cools)
+        for (std::size_t member = 0; member < members(); ++member)
+            for (Request& request : earlier.requests_[member].list(now))
+                requests_[member].put(std::move(request), tuning().lead, now);
+    over_limit_ = earlier.over_limit_;
+    alarms_.inherit(earlier.alarms_);
 }
 
 void Rack::restore(Learned learned) {

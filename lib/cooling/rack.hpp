@@ -10,7 +10,19 @@
 namespace precool::cooling {
 
 /// Why the output is what it is.
-enum class Reason { starting, leak, safe, too_hot, calibrating, precool, holding, standing, loop };
+enum class Reason {
+    starting,
+    disabled,
+    leak,
+    safe,
+    too_hot,
+    overridden,
+    calibrating,
+    precool,
+    holding,
+    standing,
+    loop
+};
 std::string_view name_of(Reason reason);
 
 /// What to write to the hardware.
@@ -18,6 +30,7 @@ struct Output {
     double opening{};     ///< For a valve, a pump or fans: 0 to 1.
     LitresPerMinute flow; ///< The same as a flow set point or, in advise mode, as the minimum to ask for.
     Reason reason{Reason::starting};
+    Celsius supply; ///< For a unit that takes only a temperature.
 };
 
 /// What a rack keeps over a restart.
@@ -70,6 +83,12 @@ class Rack {
     /// Returns the reason if the test cannot start.
     std::optional<std::string> start_calibration(Instant now);
     void stop_calibration(std::string reason);
+    /// Returns the reason if it is refused. It ends by itself as soon as the rack needs more cooling.
+    std::optional<std::string> start_override(Override order);
+    void stop_override() { override_.reset(); }
+    const std::optional<Override>& override() const { return override_; }
+    /// Keeps what must outlive a change of settings: the requests, a leak, and being disabled.
+    void inherit(const Rack& earlier, Instant now);
     const std::optional<StepTest>& calibration() const { return test_; }
     Learned learned() const { return {.tuning = measured_, .experience = wear_.experience()}; }
     void restore(Learned learned);
@@ -93,6 +112,12 @@ class Rack {
     LitresPerMinute safe_flow() const { return settings_.safe_flow.value_or(settings_.max_flow); }
     Watts measured_load() const;
     Watts running_load() const;
+    void follow_enable(Instant now);
+    void follow_override(Instant now);
+    bool needs_rescue() const;
+    /// The flow meter's reading, where it tells what the actuator does.
+    std::optional<LitresPerMinute> metered_flow() const;
+    Output output_of(double opening, LitresPerMinute flow, Reason why) const;
     void follow_supply();
     void follow_actuator(bool was_stuck, Seconds step);
     void follow_calibration(Instant now);
@@ -101,7 +126,9 @@ class Rack {
     Reason reason() const;
 
     RackSettings settings_;
-    Mode mode_;
+    Mode enabled_mode_;
+    Mode mode_; ///< A rack that is disabled only observes.
+    std::optional<SupplyScale> supply_scale_;
     Curve curve_;
     Tuning defaults_;
     std::optional<Tuning> measured_;
@@ -114,6 +141,9 @@ class Rack {
     std::vector<Watts> member_loads_;
     std::optional<StepTest> test_;
     Watts test_load_;
+    std::optional<Override> override_;
+    Watts override_load_;
+    std::optional<Watts> device_rating_;
 
     Instant started_at_;
     bool starting_{true};

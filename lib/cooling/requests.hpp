@@ -72,4 +72,10 @@ class Requests {
     Instant outlook_good_until_{Instant::min()};
 };
 
+/// An output that an administrator has set by hand.
+struct Override {
+    double opening{}; ///< From 0 to 1.
+    Instant until;
+};
+
 } // namespace precool::cooling

@@ -17,6 +17,8 @@ enum class Characteristic { equal_percentage, linear };
 struct CurvePoint {
     Celsius supply;
     double lpm_per_kw{};
+
+    bool operator==(const CurvePoint&) const = default;
 };
 
 /// A valve, a pump or a bank of fans. An opening is a share of full travel or speed, from 0 to 1.
@@ -28,6 +30,8 @@ struct ActuatorSettings {
     double rangeability{50};
     double least_opening{0};
     double dead_band{0.03}; ///< As a share of the present flow.
+
+    bool operator==(const ActuatorSettings&) const = default;
 };
 
 /// How fast heat reaches the outlet and its sensor.
@@ -35,6 +39,16 @@ struct Response {
     Seconds heat_lag{15};
     Seconds sensor_lag{20};
     Seconds coolant_lag{4}; ///< Of the exchanger, at design load and flow. It grows as the flow falls.
+
+    bool operator==(const Response&) const = default;
+};
+
+/// The set points that a unit may be given, where it fixes its own flow and takes only a supply temperature.
+struct SupplyRange {
+    Celsius coldest;
+    Celsius warmest;
+
+    bool operator==(const SupplyRange&) const = default;
 };
 
 /// One actuator and the outlet that it cools.
@@ -59,8 +73,12 @@ struct RackSettings {
     Seconds revert_after{300};
     Seconds stuck_after{120};
     std::vector<CurvePoint> curve; ///< By rising supply temperature; never empty.
+    bool read_only{false};         ///< Something else controls it; we only report what it can take.
+    std::optional<SupplyRange> supply_range;
     ActuatorSettings actuator;
     Response response;
+
+    bool operator==(const RackSettings&) const = default;
 };
 
 /// Racks that share a coolant distribution unit.
@@ -74,11 +92,34 @@ struct LoopSettings {
     double dew_margin_k{2};
 };
 
+/// One machine with its own pump and radiator. Duties are in per cent.
+struct WorkstationSettings {
+    std::string name;
+    Watts idle;
+    Watts design{1500};      ///< The load that needs full fans to hold the difference.
+    double difference_k{10}; ///< Of the coolant above the room.
+    Celsius limit{50};
+    LitresPerMinute low_flow{1.5};
+    LitresPerMinute min_flow{2}; ///< At the least duty. This and the next serve only to report a target.
+    LitresPerMinute max_flow{4.5};
+    double least_pump{20};
+    Celsius pump_from{32}; ///< The pump leaves its least duty here,
+    Celsius pump_full{42}; ///< and is at full speed here.
+    double least_fan{20};
+    double fan_pct_per_k{50};
+    Seconds fan_reset{30};
+    Seconds lead{3};
+    Seconds revert_after{300};
+
+    bool operator==(const WorkstationSettings&) const = default;
+};
+
 struct Settings {
     Mode mode{Mode::control};
     Seconds silent_after{600}; ///< Zero where no scheduler is expected.
     std::vector<RackSettings> racks;
     std::vector<LoopSettings> loops;
+    std::vector<WorkstationSettings> workstations;
 };
 
 } // namespace precool::cooling

@@ -15,13 +15,19 @@ Testbed::Testbed(const cooling::Settings& settings, std::span<const PlantSetting
         Plant& plant = plants_.emplace_back(plants[index], seed * plants.size() + index);
         const LitresPerMinute least = std::max(rack.min_flow, rack.standing_flow);
         plant.settle(rack.idle, plant.flow_to_hold(rack.idle, rack.setpoint, least));
+        LitresPerMinute left_at = rack.max_flow * cooling::flow_share(rack.actuator, plant.opening());
+        if (rack.supply_range) {
+            left_at =
+                std::max(least, cooling::Curve{rack}.at(rack.supply_range->coldest).flow_for(rack.idle, rack.setpoint));
+            plant.set_supply(cooling::SupplyScale{rack, *rack.supply_range}.supply_for(left_at));
+            plant.settle(rack.idle, rack.max_flow);
+        }
         loads_.push_back(rack.idle);
         readings_.push_back(plant.read());
         // The controller knows where it left the actuator, not what flows there.
-        controller_.rack(index).settle(readings_.back(),
-                                       rack.max_flow * cooling::flow_share(rack.actuator, plant.opening()), now);
+        controller_.rack(index).settle(readings_.back(), left_at, now);
         // Where we do not control, the rack's own loop does.
-        if (settings.mode != Mode::control) use_pi(index, {});
+        if (settings.mode != Mode::control || rack.read_only) use_pi(index, {});
     }
     controller_.tick(readings_, now);
 }
@@ -38,6 +44,14 @@ void Testbed::use_fixed_flow(std::size_t rack, LitresPerMinute flow) {
 double Testbed::opening(std::size_t rack, Seconds step) {
     Rival& rival = rivals_[rack];
     const cooling::Output& output = controller_.rack(rack).output();
+    if (const cooling::RackSettings& settings = controller_.rack(rack).settings(); settings.supply_range) {
+        // The unit keeps its flow, and takes its ramp time to go from one end of its range to the other.
+        const Celsius most =
+            (settings.supply_range->warmest - settings.supply_range->coldest) * (step / settings.actuator.stroke);
+        const Celsius present = plants_[rack].settings().supply;
+        plants_[rack].set_supply(std::clamp(output.supply, present - most, present + most));
+        return 1;
+    }
     if (rival.fixed_opening) return *rival.fixed_opening;
     if (!rival.pi) return output.opening;
     const cooling::Reading& outlet = readings_[rack][cooling::Sensor::outlet];

@@ -41,7 +41,7 @@ def test_a_failed_sensor_opens_the_valve_until_it_is_back(site):
     for reading, alarm in (("garbage", "outlet-lost"), (-127, "outlet-out-of-range"), (34, "over-temperature")):
         await_output(site, "valve_pct", lambda pct: pct < 100)
         site.set(outlet_c=reading)
-        wait_for(lambda: controller.rack()["alarms"] == [alarm], alarm)  # noqa: B023 (called at once)
+        wait_for(lambda: controller.rack()["alarms"][:1] == [alarm], alarm)  # noqa: B023 (called at once)
         await_output(site, "valve_pct", lambda pct: pct == 100)
         site.set(outlet_c=25)
     assert '"garbage" is not a number' in controller.log.read_text()
@@ -143,6 +143,7 @@ def test_every_example_is_valid(site):
         "measured-power",
         "pump",
         "rear-door",
+        "supply-temperature",
     )
     for name in names:
         site.config.write_text((EXAMPLES / f"{name}.toml").read_text().replace(":6831", ":0"))

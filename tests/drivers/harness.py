@@ -13,7 +13,7 @@ TOKEN, ADMIN_TOKEN = "scheduler-secret", "admin-secret"
 
 def toml(value):
     if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {toml(item)}" for key, item in value.items()) + " }"
+        return "{ " + ", ".join(f"{key} = {toml(item)}" for key, item in value.items() if item is not None) + " }"
     if isinstance(value, list):
         return "[" + ", ".join(map(toml, value)) + "]"
     return json.dumps(value)
@@ -65,6 +65,10 @@ class Site:
 
     def precool(self, *arguments):
         return subprocess.run(self.command(*arguments), capture_output=True, text=True, timeout=120)
+
+    def check(self):
+        command = [self.build / "controller/precool-controller", "--config", self.config, "--check"]
+        return subprocess.run(command, capture_output=True, text=True, timeout=120)
 
     def points(self):
         result = self.precool("points", "--json")

@@ -54,8 +54,7 @@ class Bus:
 
     def spoil(self, response):
         fault = self.units[response.unit_id].fault
-        if fault == "silence":
-            return b"", True
+        response.should_respond = fault != "silence"
         if fault == "garbage":
             return b"\x7f" * 12, True
         return response, False

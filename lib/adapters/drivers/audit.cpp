@@ -25,6 +25,8 @@ void Audit::record(const AuditEntry& entry) {
     const std::string line = http::dump_json(fields) + '\n';
 
     const std::scoped_lock lock{mutex_};
+    std::error_code shows_below;
+    if (!std::exchange(begun_, true)) std::filesystem::create_directories(file_.parent_path(), shows_below);
     // Opened each time, so that a site may move the file away at any moment.
     const Descriptor out{open(file_.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0640)};
     const bool failed = out.fd < 0 || write(out.fd, line.data(), line.size()) != std::ssize(line);

@@ -35,6 +35,7 @@ class Audit {
     std::filesystem::path file_;
     std::uintmax_t largest_;
     std::mutex mutex_;
+    bool begun_ = false;
     bool failing_ = false;
 };
 

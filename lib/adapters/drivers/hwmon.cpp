@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 #include <vector>
 
 namespace precool::drivers {
@@ -140,7 +141,7 @@ class Pwm : public Channel {
     }
 
     std::string release() override {
-        if (!taken_ || exit_mode_ == manual_mode) return {};
+        if (!std::exchange(taken_, false) || exit_mode_ == manual_mode) return {};
         write_number(mode_file(), *exit_mode_, false);
         return fmt::format("{}_enable restored to {}", attribute_, *exit_mode_);
     }

@@ -83,6 +83,7 @@ void Point::write(Audit& audit) {
     if (!wanted) return;
     double number = (within_limits(binding, *wanted) - binding.offset) / binding.scale;
     const std::string why = reason;
+    const bool handing_back = tries_left.has_value();
     lock.unlock();
 
     const auto failure = attempt([&] {
@@ -96,14 +97,22 @@ void Point::write(Audit& audit) {
         health.failed(*failure);
     else
         health.succeeded(service::now());
+    // The value may have changed during the write, and then the last one has yet to be written.
+    const bool handed_back = handing_back && tries_left && (!failure || --*tries_left == 0);
+    if (handed_back) {
+        wanted.reset();
+        tries_left.reset();
+        health = {};
+    }
     lock.unlock();
 
     // The same value is written every cycle for the sake of watchdogs; only what differs is worth a line.
     const std::string result = failure ? failure->text() : "ok";
-    if (!audited || audited->raw != number || audited->result != result) {
+    if (!audited || (audit_values && audited->raw != number) || handed_back || audited->result != result) {
         audited = {rack, key, binding.address, scaled(binding, number), number, why, result};
         audit.record(*audited);
     }
+    if (handed_back) release(audit);
     if (!watchdog_verified && !std::exchange(warned, true))
         log::warn("rack {}: {} has no verified watchdog: if this controller dies, it stays where it is, perhaps at "
                   "idle flow; set one up on the device, try it, and add watchdog_verified = true",
@@ -139,8 +148,19 @@ void Output::write(double value, std::string_view reason) const {
     const std::scoped_lock lock{point_->mutex};
     point_->wanted = value;
     point_->reason = reason;
+    point_->tries_left.reset();
     point_->health.expect(service::now());
 }
+
+void Output::hand_back(double value, std::string_view reason) const {
+    const std::scoped_lock lock{point_->mutex};
+    if (!point_->wanted || point_->tries_left) return;
+    point_->wanted = value;
+    point_->reason = reason;
+    point_->tries_left = 3;
+}
+
+void Output::audit_only_results() const { point_->audit_values = false; }
 
 std::optional<Failure> Output::failure(Instant now) const {
     const std::scoped_lock lock{point_->mutex};

@@ -38,14 +38,16 @@ struct Point {
     std::string key;
     bool output = false;
     bool watchdog_verified = false; ///< the site's word
+    bool audit_values = true;
     Seconds cycle{};
     Binding binding;
 
-    std::mutex mutex; ///< guards the next four
+    std::mutex mutex; ///< guards the next five
     Health health;
     std::optional<double> raw;
     std::optional<double> wanted;
     std::string reason;
+    std::optional<int> tries_left; ///< while the output is being handed back
 
     /// The device's thread alone uses these.
     std::optional<AuditEntry> audited;

@@ -181,6 +181,15 @@ Output Points::output(const config::Table& table, std::string_view key, std::str
     return Output{state_->add(table, key, rack, true)};
 }
 
+std::string Points::wiring(std::string_view rack) const {
+    std::string text;
+    for (const auto& point : state_->points)
+        if (point->rack == rack)
+            text += fmt::format("{} {} {} {}\n", point->key, point->binding.address, point->binding.scale,
+                                point->binding.offset);
+    return text;
+}
+
 void Points::refuse_unused_devices() const {
     for (const auto& [name, device] : state_->devices)
         if (!state_->used_devices.contains(name))

@@ -50,6 +50,13 @@ class Output {
     /// the audit log.
     void write(double value, std::string_view reason = {}) const;
 
+    /// Writes a last value, restores any mode, and then leaves the device alone until the next `write`.
+    /// Does nothing for an output that is already left alone.
+    void hand_back(double value, std::string_view reason) const;
+
+    /// Keeps changes of value out of the audit log, as for a heartbeat. Call it before the first exchange.
+    void audit_only_results() const;
+
     /// Why writes are failing, if they are. Bridged and timed like a reading.
     [[nodiscard]] std::optional<Failure> failure(Instant now) const;
 
@@ -84,6 +91,9 @@ class Points {
     /// passwords, but touches no device and starts no thread. Add all points before the first exchange.
     Input input(const config::Table& table, std::string_view key, std::string_view rack);
     Output output(const config::Table& table, std::string_view key, std::string_view rack);
+
+    /// Where a rack's points are, in a form that is good only for comparing.
+    [[nodiscard]] std::string wiring(std::string_view rack) const;
 
     /// Throws config::Error for a [[device]] that no point names. Call it before `refuse_unknown_keys`.
     void refuse_unused_devices() const;

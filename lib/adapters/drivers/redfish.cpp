@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <utility>
 
 namespace precool::drivers {
 namespace {
@@ -110,7 +111,7 @@ class RedfishChannel : public Channel {
             change[leaf(body).parent_pointer() / "ControlMode"] = first_mode_;
             return service_->patch(target_.resource, change) == 412 ? std::nullopt : std::optional{0.0};
         });
-        return "ControlMode restored to " + first_mode_.get<std::string>();
+        return "ControlMode restored to " + std::exchange(first_mode_, Json{}).get<std::string>();
     }
 
   private:

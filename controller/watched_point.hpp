@@ -1,0 +1,45 @@
+#pragma once
+
+#include "adapters/drivers/points.hpp"
+#include "cooling/alarms.hpp"
+
+namespace precool::controller {
+
+/// Turns one point's failures into alarms, and logs each new cause once.
+class Watch {
+  public:
+    Watch(std::string rack, std::string key) : rack_{std::move(rack)}, key_{std::move(key)} {}
+
+    /// Returns whether there is a failure.
+    bool note(const std::optional<drivers::Failure>& failure, std::vector<cooling::PointFault>& faults);
+
+  private:
+    std::string rack_;
+    std::string key_;
+    std::optional<drivers::Fault> known_;
+};
+
+class WatchedInput {
+  public:
+    WatchedInput(drivers::Points& points, const config::Table& table, const char* key, const std::string& rack)
+        : input_{points.input(table, key, rack)}, watch_{rack, key} {}
+
+    cooling::Reading read(Instant now, std::vector<cooling::PointFault>& faults);
+
+  private:
+    drivers::Input input_;
+    Watch watch_;
+};
+
+class WatchedOutput : public drivers::Output {
+  public:
+    WatchedOutput(drivers::Points& points, const config::Table& table, const char* key, const std::string& rack)
+        : Output{points.output(table, key, rack)}, watch_{rack, key} {}
+
+    bool failed(Instant now, std::vector<cooling::PointFault>& faults) { return watch_.note(failure(now), faults); }
+
+  private:
+    Watch watch_;
+};
+
+} // namespace precool::controller

@@ -1,0 +1,145 @@
+"""What facilities and administrators do to a running controller: enable, override, reload, and watch."""
+
+import signal
+import ssl
+import urllib.error
+import urllib.request
+
+import pytest
+from drivers.harness import TOKEN, rack
+from prometheus_client.parser import text_string_to_metric_families
+from waiting import wait_for
+
+
+def door(site, name="r1", points=None, **keys):
+    usual = {"outlet_c": site.file("outlet", 26), "valve_pct": site.file(f"{name}-valve")}
+    return rack(name, points=usual | (points or {}), **keys)
+
+
+def refusal(site, *call, **keys):
+    with pytest.raises(urllib.error.HTTPError) as caught:
+        site.call(*call, **keys)
+    return caught.value.code
+
+
+def fetch(url, token, context=None):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context))
+    return opener.open(urllib.request.Request(url, headers={"Authorization": f"Bearer {token}"}), timeout=60).read()
+
+
+def reload(site):
+    """Whether it took."""
+    before = len(site.log())
+    site.process.send_signal(signal.SIGHUP)
+    wait_for(lambda: "reloaded" in site.log()[before:], "the reload")
+    return "not reloaded" not in site.log()[before:]
+
+
+def test_a_disabled_rack_gets_its_safe_output_and_then_no_writes(site):
+    site.configure(door(site, points={"enable": site.file("enable", 0)}))
+    valve = site.folder / "r1-valve"
+    with site.running():
+        site.wait_for_alarms("disabled")
+        assert not valve.exists()
+        site.file("enable", 1)
+        wait_for(lambda: valve.exists() and site.number("r1-valve") < 100, "the valve to close")
+        site.file("enable", 0)
+        wait_for(lambda: site.audit()[-1]["reason"] == "disabled", "the last write")
+        assert site.number("r1-valve") == 100
+        valve.write_text("42\n")
+        (site.folder / "enable").unlink()
+        site.wait_for_alarms("disabled", "enable-lost")
+    assert site.number("r1-valve") == 42
+
+
+def test_an_override_needs_the_admin_token_is_audited_and_ends(site):
+    site.configure(door(site))
+    with site.running():
+        site.wait_for_state("loop", "standing")
+        assert refusal(site, "PUT", "/v1/racks/r1/override", {"output_pct": 0}) == 403
+        assert "output_pct: 101 is too large" in site.precool("override", "r1", "101").stderr
+        for end in (lambda: site.precool("override", "r1", "--clear"), lambda: site.file("outlet", 34)):
+            assert "held at 95 %" in site.precool("override", "r1", "95").stdout
+            wait_for(lambda: site.number("r1-valve") == 95, "the valve")
+            assert site.status()["override"]["output_pct"] == 95
+            end()
+            wait_for(lambda: site.status()["override"] is None, "the override to end")
+        wait_for(lambda: site.number("r1-valve") == 100, "full flow")
+        assert "HTTP 409" in site.precool("override", "r1", "95").stderr
+    assert (95, "override") in [(entry["value"], entry["reason"]) for entry in site.audit()]
+
+
+def test_a_temperature_set_point_falls_for_a_job_and_is_left_at_its_coldest(site):
+    points = {
+        "outlet_c": site.file("outlet", 26),
+        "supply_c": site.file("supply", 28),
+        "supply_setpoint_c": site.file("supply"),  # a unit that follows at once
+    }
+    site.configure(rack(points=points, supply={"min_c": 20, "max_c": 28, "ramp_s": 1}, valve=None, min_flow_lpm=None))
+    with site.running():
+        wait_for(lambda: site.status()["state"] != "starting" and site.number("supply") > 23, "a warmer supply")
+        site.announce(100000)
+        wait_for(lambda: site.number("supply") == 20, "a colder supply")
+        site.call("DELETE", "/v1/racks/r1/precool/job")
+        wait_for(lambda: site.number("supply") > 20, "the supply to warm again")
+    assert site.number("supply") == 20
+
+
+def test_a_reload_rotates_tokens_and_changes_racks_but_a_bad_file_changes_nothing(site):
+    site.configure(door(site), door(site, "r2"), door(site, "r3"))
+    with site.running():
+        site.wait_for_state("loop", "standing")
+        for name in ("r1", "r2"):
+            site.announce(20000, name, start_in_s=3600)
+        writes = len(site.audit())
+        site.secret("token", f"next\n{TOKEN}")
+        site.configure(door(site, "r2", capacity_w=25000), door(site))
+        assert reload(site)
+        assert site.call("GET", "/v1/racks/r2", token="next")["capacity_w"] == 25000
+        assert site.status("r1")["requests"] == site.status("r2")["requests"] == ["job"]
+        assert site.number("r3-valve") == 100
+        assert not [e for e in site.audit()[writes:] if e["rack"] == "r1" and e["reason"] in ("safe", "starting")]
+
+        site.secret("token", "next")
+        site.configure(door(site, "r2", limit_c=20))
+        assert not reload(site)
+        assert site.status("r1")["requests"] == ["job"]
+        site.configure(door(site))
+        assert reload(site)
+        assert refusal(site, "GET", "/v1/racks") == 401
+
+
+def test_a_read_only_token_gets_metrics_and_nothing_that_writes(site):
+    site.configure(door(site, points={"power_w": site.file("absent")}), read_token_file=site.secret("reader", "watch"))
+    with site.running():
+        site.wait_for_alarms("power-lost")
+        assert refusal(site, "POST", "/v1/racks/r1/precool", {"id": "a", "rack_w": 1}, token="watch") == 403
+        assert refusal(site, "GET", "/metrics", token="wrong") == 401
+        site.announce(20000, id="secret-job")
+        text = fetch(f"http://{site.address}/metrics", "watch").decode()
+    samples = {
+        (sample.name.removeprefix("precool_controller_"), *sorted(sample.labels.values())): sample.value
+        for family in text_string_to_metric_families(text)
+        for sample in family.samples
+    }
+    assert (samples["load_watts", "r1"], samples["requests", "r1"], samples["alarm", "power-lost", "r1"]) == (2e4, 1, 1)
+    assert ("power_watts", "r1") not in samples
+    assert "secret-job" not in text
+
+
+def test_https_is_verified_by_commands_and_survives_a_bad_certificate(site, certificate):
+    site.configure(door(site), tls_cert_file=certificate.file, tls_key_file=certificate.key)
+    with site.running():
+        assert site.precool("override", "r1", "--clear").returncode == 0
+        broken = site.secret("broken.pem", "-----BEGIN PRIVATE KEY-----\nAAAA\n-----END PRIVATE KEY-----")
+        site.configure(door(site), tls_cert_file=certificate.file, tls_key_file=broken)
+        assert not reload(site)
+        trusting = ssl.create_default_context(cafile=certificate.file)
+        assert b'"r1"' in fetch(f"https://{site.address}/v1/racks", TOKEN, trusting)
+
+
+@pytest.mark.parametrize("allowed", [True, False])
+def test_plain_http_beyond_loopback_takes_a_setting(site, allowed):
+    site.configure(door(site), listen="0.0.0.0:0", allow_plain_http=allowed)
+    checked = site.check()
+    assert (checked.returncode == 0, "allow_plain_http" not in checked.stderr) == (allowed, allowed)
