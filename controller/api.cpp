@@ -112,7 +112,9 @@ Response announce(const Call& call, cooling::Workstation& workstation) {
     const cooling::Answer answer{.ready_in = Seconds{acts ? std::ceil(wait.count()) : 0},
                                  .target_flow = workstation.target_flow(request.standby ? Watts{} : load),
                                  .fits = std::max(load, workstation.load()) <= workstation.capacity()};
-    return http::json_response(describe_answer(answer, workstation.settings().min_flow));
+    // Its pump answers at once, so standing by takes no extra flow.
+    const LitresPerMinute least = workstation.settings().min_flow;
+    return http::json_response(describe_answer(answer, least, least));
 }
 
 Response withdraw(const Call& call, cooling::Workstation& workstation, const std::string& id) {

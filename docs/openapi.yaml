@@ -222,6 +222,7 @@ components:
             not fit, the time to full flow. 0 where waiting would gain nothing.
         target_flow_lpm: { type: number, minimum: 0 }
         standby_flow_lpm: { type: number, minimum: 0, description: The standing flow from which no wait is needed. }
+        steady_flow_lpm: { type: number, minimum: 0, description: What the present load takes anyway. }
         fits: { type: boolean, description: False for a load beyond capacity. }
     Rack:
       type: object
