@@ -97,8 +97,8 @@ def faults(cluster):
 def test_after_every_kind_of_fault_no_job_is_lost_and_nothing_is_left_over(cluster):
     seed = int(os.environ.get("PRECOOL_SEED", "1"))
     rng = random.Random(seed)
-    # An srun dies with its slurmctld, with or without precool.
-    jobs = [each for each in mixed(90, seed, seconds=6) if each.command == "sbatch"]
+    # An srun fails when it cannot reach slurmctld, with or without precool, and jobs of several nodes run one.
+    jobs = [each for each in mixed(130, seed, seconds=7) if each.command == "sbatch" and "-N1" in each.options]
     with ThreadPoolExecutor() as pool:
         stream = pool.submit(play, cluster, jobs, capacity_w=1e9, timeout=1200)
         last = sum(each.jobs for each in jobs)
@@ -117,7 +117,8 @@ def test_after_every_kind_of_fault_no_job_is_lost_and_nothing_is_left_over(clust
             time.sleep(rng.uniform(1, 3))
         outcome = stream.result()
     print(outcome)
-    assert (outcome.rejected, outcome.unfinished) == (0, 0)
+    lost = cluster.run("squeue", "-h", "-tF,CA,NF,TO,BF", "-o%A %T %r %E").stdout
+    assert (outcome.rejected, outcome.unfinished) == (0, 0), lost
     await_controllers(cluster)
     empty(cluster)
     assert [rack["booked_w"] for rack in cluster.status()["racks"]] == [2400, 2400]

@@ -1,0 +1,49 @@
+"""examples/demo, with its racks running fast."""
+
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+from cluster import LocalHosts
+from waiting import wait_for
+
+
+def demo(root, hosts, folder, *options):
+    argv = [root / "examples/demo", f"--svg={folder}/demo.svg", *options, *["--compose"] * (hosts is not LocalHosts)]
+    return subprocess.Popen(argv, env=os.environ | {"TMPDIR": str(folder)}, stdout=subprocess.PIPE, text=True)
+
+
+def leftovers(folder):
+    """The cluster's files, and the processes that were started with one of them."""
+    found = [path for path in folder.glob("precool-*") if path.is_dir()]
+    for environment in Path("/proc").glob("[0-9]*/environ"):
+        try:
+            found += [environment.parent] * (f"SLURM_CONF={folder}/".encode() in environment.read_bytes())
+        except OSError:
+            continue
+    return found
+
+
+def test_the_precooled_rack_stays_below_33_and_the_other_peaks_near_41(root, hosts, tmp_path):
+    # Slurm starts a job's tasks up to seconds apart, which a much faster rack would feel as a gentle ramp.
+    with demo(root, hosts, tmp_path, "--speed=3") as process:
+        output = process.stdout.read()
+    assert process.returncode == 0
+    peaks = {label: float(peak) for label, peak in re.findall(r"[ox]  (\w+ \w+) +peak ([\d.]+) °C", output)}
+    assert 30 < peaks["with precool"] < 33
+    assert 39.5 < peaks["temperature alone"] < 42.5
+    assert len(ElementTree.parse(tmp_path / "demo.svg").findall("{*}polyline")) == 2
+    wait_for(lambda: not leftovers(tmp_path), "the clean-up")
+
+
+def test_it_cleans_up_on_ctrl_c(root, tmp_path):
+    with demo(root, LocalHosts, tmp_path) as process:
+        assert any("running" in line for line in process.stdout)
+        assert leftovers(tmp_path)
+        process.send_signal(signal.SIGINT)
+        assert "Cleaning up" in process.stdout.read()
+    assert process.returncode == 130
+    wait_for(lambda: not leftovers(tmp_path), "the clean-up")
