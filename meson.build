@@ -11,6 +11,8 @@ add_project_arguments(
   '-DPRECOOL_VERSION="@0@"'.format(meson.project_version()),
   language: 'cpp')
 
+add_project_arguments(cpp.get_supported_arguments('-Wno-dangling-reference'), language: 'cpp')
+
 threads = dependency('threads')
 fmt = dependency('fmt', include_type: 'system')
 json = dependency('nlohmann_json', include_type: 'system')

@@ -3,7 +3,7 @@
 #include "commands.hpp"
 #include "local_controller.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace precool::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include "service_config.hpp"
 #include "simulate.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

@@ -30,14 +30,14 @@ Watts RecentPeak::see(Watts reading, Instant now) {
 
 Capacities::Capacities(const Site& site) : site_{&site}, racks_(site.racks.size()) {}
 
-void Capacities::see(RackId rack, RackReport report, Watts booked, Watts posted, Instant now) {
+void Capacities::see(RackId rack, RackReport report, std::optional<Watts> booked, Watts posted, Instant now) {
     constexpr Watts rounding{1};
     constexpr Seconds first_alarm_may_last{3600};
     Rack& state = racks_[rack];
     const Watts capacity = std::min(report.capacity, site_->racks[rack].capacity.value_or(no_limit));
     const Watts real =
         std::max(report.power.value_or(Watts{0}), report.load > posted + rounding ? report.load : Watts{0});
-    const Watts unexplained = std::max(Watts{0}, real - state.booked.see(booked, now));
+    const Watts unexplained = booked ? std::max(Watts{0}, real - state.booked.see(*booked, now)) : Watts{0};
     state.available.see(std::max(Watts{0}, capacity - unexplained), now);
     state.loop.see(report.loop_capacity, now);
     state.best.see(capacity, now);

@@ -78,8 +78,9 @@ class Capacities {
   public:
     explicit Capacities(const Site& site);
 
-    /// `booked` is the ledger's load, and `posted` the most that our requests may have added to `report.load`.
-    void see(RackId rack, RackReport report, Watts booked, Watts posted, Instant now);
+    /// `booked` is the ledger's load, if known, and `posted` the most that our requests may have added to
+    /// `report.load`.
+    void see(RackId rack, RackReport report, std::optional<Watts> booked, Watts posted, Instant now);
 
     /// Says whether the controller had been answering until now.
     bool miss(RackId rack, std::string why);

@@ -3,7 +3,7 @@
 
 #include "scheduling/coordinator.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cmath>
 
@@ -155,14 +155,19 @@ void Coordinator::see_report(RackId rack, RackReport report, Instant asked_at, I
         events_.push_back({.kind = Kind::over_limit, .rack = rack, .text = "outlet over its limit", .value = seconds});
     }
 
-    const Watts posted = link.most_posted_since(asked_at);
+    // The load may be that of an earlier daemon's request, or of jobs that we have yet to read.
+    const bool is_inherited = std::ranges::any_of(report.requests, [&](const std::string& id) {
+        return is_our_request(site_, id) && link.last_answer(id) == nullptr;
+    });
+    const Watts posted = is_inherited ? no_limit : link.most_posted_since(asked_at);
+    const std::optional<Watts> booked = has_seen_jobs_ ? std::optional{ledger_.load(rack)} : std::nullopt;
     // Until Slurm has been read, a request of ours may belong to a running job. One who only observes owns none.
     if (has_seen_jobs_ && !site_.observe) {
         std::vector<std::string> ours = report.requests;
         std::erase_if(ours, [&](const std::string& id) { return !is_our_request(site_, id); });
         link.compare(ours, asked_at, report.lapse);
     }
-    capacities_.see(rack, std::move(report), ledger_.load(rack), posted, now);
+    capacities_.see(rack, std::move(report), booked, posted, now);
 }
 
 void Coordinator::miss_report(RackId rack, const std::string& why) {

@@ -47,8 +47,9 @@ Coordinator::Readiness Coordinator::readiness(const Booking& booking) const {
         const Answer* answer = state.link.answer(id);
         // Holding a job cannot open a valve that is out of reach.
         if (state.link.is_failing(id) || (answer == nullptr && !silence.empty())) {
-            racks.trouble = fmt::format("the controller of rack {} cannot be told: {}", site_.racks[rack].name,
-                                        state.call_trouble.empty() ? silence : state.call_trouble);
+            racks.trouble =
+                fmt::format("the controller of rack {} cannot be told: {}", site_.racks[rack].name,
+                            state.link.is_failing(id) && !state.call_trouble.empty() ? state.call_trouble : silence);
         } else if (answer == nullptr) {
             racks.are_awaited = true;
         } else if (answer->ready_in > racks.ready_in) {

@@ -103,6 +103,7 @@ def test_daemon_talking_nonsense(cluster, reply, cause):
 def test_controller_misbehaving(cluster, fault, cause):
     cluster.http("cooling-r1", "PUT", "/stub/faults", {"http": fault})
     try:
+        wait_for(lambda: cause in (cluster.status()["racks"][0]["trouble"] or ""), "the daemon to notice")
         release = release_of(cluster, run_a_job(cluster))
         assert release["kind"] == "unready"
         assert "the controller of rack r1 cannot be told" in release["text"]

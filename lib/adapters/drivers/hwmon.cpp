@@ -2,7 +2,7 @@
 #include "adapters/drivers/number_file.hpp"
 #include "core/text.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

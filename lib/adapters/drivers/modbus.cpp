@@ -1,6 +1,6 @@
 #include "adapters/drivers/modbus_bus.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

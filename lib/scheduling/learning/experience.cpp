@@ -246,6 +246,8 @@ std::optional<Finished> Experience::conclude(JobId id, const Watch& watch) const
         const auto drawn = measured(part, node);
         // A meter that gave out early has missed most of the run.
         if (!drawn || drawn->watched + last_word_within < (*watch.ended_at - part.since) / 2) continue;
+        // A run that ended while it was still warming up says nothing of what the job draws.
+        if (!drawn->working && drawn->watched < settings_.settle) continue;
         if (part.gpus) warm_up = std::min(warm_up.value_or(part.gpus->warm_up), part.gpus->warm_up);
         const double per_gpu = drawn->peak.value / std::max(part.profile.gpus, 1.0);
         if (per_gpu <= most) continue;

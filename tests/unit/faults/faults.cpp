@@ -160,6 +160,7 @@ class World {
             [this, rack] {
                 const auto status = racks_.controller().status({.rack = rack});
                 RackReport report{.capacity = status.capacity, .load = status.load, .lapse = revert_after};
+                report.stands_by = true;
                 if (status.capacity < capacity) report.alarms = {"any"};
                 for (const auto& request : requests_at(rack)) report.requests.push_back(request.id);
                 return report;

@@ -12,6 +12,7 @@ namespace {
 struct Rig {
     explicit Rig(std::uint32_t racks, double capacity = 10'080, const Evidence* evidence = nullptr)
         : coordinator{site_of(racks, 4), evidence}, cluster{cluster_of(coordinator.site())} {
+        coordinator.see_jobs({}, now);
         for (RackId rack = 0; rack < racks; ++rack) report(rack, {.capacity = Watts{capacity}});
     }
 
@@ -143,6 +144,16 @@ TEST_CASE("Power that the ledger cannot explain counts as load") {
     CHECK(rig.settle() == "..xx");
     rig.report(0, {.capacity = Watts{10'080}, .power = Watts{5000}});
     CHECK(rig.settle() == ".xxx");
+}
+
+TEST_CASE("A new daemon does not take its predecessor's request, or jobs that it has yet to read, for another's load") {
+    Coordinator coordinator{site_of(1, 4), nullptr};
+    const Instant now{};
+    RackReport report{.capacity = Watts{10'080}, .load = Watts{9600}, .requests = {"lab-1-0"}};
+    SECTION("before it has read the jobs") { report.power = Watts{9600}; }
+    SECTION("afterwards") { coordinator.see_jobs({}, now); }
+    coordinator.see_report(0, report, now, now);
+    CHECK(coordinator.limits(now).racks[0].capacity.value == 10'080);
 }
 
 TEST_CASE("A silent controller keeps its last capacity for a while, then its best") {
