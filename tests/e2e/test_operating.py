@@ -451,7 +451,7 @@ def test_the_page_finds_the_faulty_rack_among_a_thousand(cluster, page):
     assert texts(page, "#rows a") == ["hall-512"]
 
 
-def test_prometheus_scrapes_and_has_data_for_every_rule_and_panel(cluster, root):
+def test_prometheus_scrapes_both_daemons_and_has_data_for_every_rule_and_panel(cluster, root):
     def query(expression):
         url = f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': expression})}"
         with urllib.request.urlopen(url, timeout=30) as reply:
@@ -464,6 +464,9 @@ def test_prometheus_scrapes_and_has_data_for_every_rule_and_panel(cluster, root)
     shipped = root / "packaging"
     rules = (shipped / "prometheus/alerts.yml").read_text()
     cluster.write("alerts.yml", rules)
+    cluster.write("precool-read.token", "only-for-reading-metrics", 0o600)
+    edit(cluster, "cooling-r1.toml", "state_dir", 'read_token_file = "precool-read.token"\nstate_dir')
+    close_valves(cluster, speed=20)
     cluster.write("prometheus.yml", (shipped / "prometheus/scrape.yml").read_text().replace("15s", "1s"))
     edit(cluster, "prometheus.yml", ":6830", f":{cluster.hosts.port('precoold')}")
     edit(cluster, "prometheus.yml", ":6831", f":{cluster.hosts.port('cooling-r1')}")
@@ -476,6 +479,7 @@ def test_prometheus_scrapes_and_has_data_for_every_rule_and_panel(cluster, root)
     cluster.await_log("prometheus", "Server is ready")
     started_request(cluster, "r1", cluster.sbatch("-w r1n1 --gres=gpu:8"))
     wait_for(lambda: query('precool_rack_booked_watts{job="precoold", rack="r1"}') == [4800], "the job's watts")
+    wait_for(lambda: query('precool_controller_load_watts{rack="r1"}') == [4800], "the same from the controller")
 
     for name in set(re.findall(r"precool_\w+", rules)):
         assert query(name), name
