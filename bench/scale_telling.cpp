@@ -21,6 +21,7 @@ int main(int argc, char** argv) {
     engine.set_acting(true);
 
     std::vector<NodeId> nodes;
+    nodes.reserve(site.racks.size());
     for (const SiteRack& rack : site.racks) nodes.push_back(rack.nodes.front());
     std::vector<double> times;
     for (JobId id = 1; id <= 9; ++id) {

@@ -88,6 +88,9 @@ These need root or SlurmUser.
 *calibrate* _RACK_ [*--show*] [*--json*]
 	Steps a live rack's flow and stores its lead time and loop gains.
 
+*override* _RACK_ [_PERCENT_] [*--for-s* _S_] [*--clear*]
+	Sets a rack's output by hand, until it expires or the outlet reaches its limit.
+
 *run* *--watts* _W_ [*--rack* _RACK_] [*--max-hold-s* _S_] -- _COMMAND_...
 	Pre-cools, then runs a command, with no scheduler.
 

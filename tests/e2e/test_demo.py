@@ -4,11 +4,20 @@ import os
 import re
 import signal
 import subprocess
+import tempfile
 from pathlib import Path
 from xml.etree import ElementTree
 
+import pytest
 from cluster import LocalHosts
 from waiting import wait_for
+
+
+@pytest.fixture
+def folder():
+    """Short, unlike pytest's own: the path of a socket may have 107 bytes."""
+    with tempfile.TemporaryDirectory() as name:
+        yield Path(name)
 
 
 def demo(root, hosts, folder, *options):
@@ -27,23 +36,23 @@ def leftovers(folder):
     return found
 
 
-def test_the_precooled_rack_stays_below_33_and_the_other_peaks_near_41(root, hosts, tmp_path):
+def test_the_precooled_rack_stays_below_33_and_the_other_peaks_near_41(root, hosts, folder):
     # Slurm starts a job's tasks up to seconds apart, which a much faster rack would feel as a gentle ramp.
-    with demo(root, hosts, tmp_path, "--speed=3") as process:
+    with demo(root, hosts, folder, "--speed=3") as process:
         output = process.stdout.read()
     assert process.returncode == 0
     peaks = {label: float(peak) for label, peak in re.findall(r"[ox]  (\w+ \w+) +peak ([\d.]+) °C", output)}
     assert 30 < peaks["with precool"] < 33
     assert 39.5 < peaks["temperature alone"] < 42.5
-    assert len(ElementTree.parse(tmp_path / "demo.svg").findall("{*}polyline")) == 2
-    wait_for(lambda: not leftovers(tmp_path), "the clean-up")
+    assert len(ElementTree.parse(folder / "demo.svg").findall("{*}polyline")) == 2
+    wait_for(lambda: not leftovers(folder), "the clean-up")
 
 
-def test_it_cleans_up_on_ctrl_c(root, tmp_path):
-    with demo(root, LocalHosts, tmp_path) as process:
+def test_it_cleans_up_on_ctrl_c(root, folder):
+    with demo(root, LocalHosts, folder) as process:
         assert any("running" in line for line in process.stdout)
-        assert leftovers(tmp_path)
+        assert leftovers(folder)
         process.send_signal(signal.SIGINT)
         assert "Cleaning up" in process.stdout.read()
     assert process.returncode == 130
-    wait_for(lambda: not leftovers(tmp_path), "the clean-up")
+    wait_for(lambda: not leftovers(folder), "the clean-up")

@@ -61,8 +61,8 @@ void report(const std::string& text) {
 
 } // namespace
 
-extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data,
-                                      std::size_t size) { // NOLINT(readability-identifier-naming)
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
     constexpr std::array parsers{gres, words, site, job_file, request, report};
     if (size > 0) parsers.at(data[0] % parsers.size())(std::string(data + 1, data + size));
     return 0;
