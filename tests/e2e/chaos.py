@@ -1,4 +1,4 @@
-"""Faults at random moments under a stream of jobs, on the compose cluster. It takes about ten minutes, so it runs only
+"""Faults at random moments under a stream of jobs, on the compose cluster. It takes about five minutes, so it runs only
 when named: tests/run tests/e2e/chaos.py. PRECOOL_SEED picks the schedule."""
 
 import glob
@@ -78,9 +78,22 @@ def faults(cluster):
             ["docker", "network", verb, *options, cluster.hosts.network, container], check=True
         )
 
+    def kill_slurmctld():
+        # It saves its jobs every 5 s. Killed sooner, it starts a job twice and drains the node for a "Duplicate jobid".
+        cluster.run("scontrol", "update", "partition=gpu", "state=down")
+        wait_for(lambda: not cluster.run("squeue", "-h", "-tR,CF,CG").stdout, "the running jobs to end")
+        time.sleep(6)
+        cluster.stop("slurmctld", signal.SIGKILL)
+
+    def revive_slurmctld():
+        cluster.start("slurmctld")
+        cluster.run("scontrol", "update", "partition=gpu", "state=up")
+
     services = ("precoold", "cooling-r1", "slurmctld")
     return [
-        *(stopped(service, number) for service in services for number in (signal.SIGKILL, signal.SIGTERM)),
+        *(stopped(service, signal.SIGTERM) for service in services),
+        *(stopped(service, signal.SIGKILL) for service in ("precoold", "cooling-r1")),
+        ("slurmctld SIGKILL", kill_slurmctld, revive_slurmctld),
         *map(frozen, services),
         ("partition", link("disconnect"), link("connect", "--alias=cooling-r1")),
         ("slow link", (cluster.folder / "slow").touch, (cluster.folder / "slow").unlink),
@@ -105,7 +118,6 @@ def test_after_every_kind_of_fault_no_job_is_lost_and_nothing_is_left_over(clust
         wait_for(
             lambda: len(cluster.run("squeue", "-h", "-r", "-tall").stdout.splitlines()) == last, "every submission", 300
         )
-        time.sleep(6)  # slurmctld saves its jobs every 5 s, and one that is killed loses the rest
         schedule = faults(cluster)
         rng.shuffle(schedule)
         for name, begin, end in schedule:
