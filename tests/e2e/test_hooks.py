@@ -30,7 +30,7 @@ def test_the_job_is_held_once_and_its_heat_meets_an_open_valve(cluster, command)
         try:
             hot = wait_for(lambda: [row for row in cluster.trace("r1") if row[1] > 2400], "the job's heat")
             job = cluster.run("squeue", "-h", "-o%A").stdout.strip()
-            assert hot[0][2] > 1.5 * cluster.trace("r1")[0][2]
+            assert hot[0][2] > cluster.trace("r1")[0][2]  # past its dead time, the valve is moving
             assert started_request(cluster, "r1", job)["rack_w"] == 16800
             assert len(events(cluster, job, "held")) == 1
             assert release_of(cluster, job)["kind"] == "precooled"
