@@ -76,24 +76,9 @@ history::Sheet::Column node_column(const history::Sheet& sheet) {
     return sheet.column({"nodes", "node", "nodename", "nodelist", "hostname", "host", "hosts", "device", "name"});
 }
 
-/// A Sheet knows its header by the columns of a job trace, so the inventory's header is lent those.
-std::string with_marked_header(std::string text, const std::string& file) {
-    constexpr int most_title_lines = 99;
-    constexpr std::size_t longest_header = 10'000;
-    std::size_t from = 0;
-    for (int number = 0; number < most_title_lines && from < text.size(); ++number) {
-        const std::size_t end = std::min(text.find_first_of("\r\n", from), text.size());
-        const std::string line = text.substr(from, end - from);
-        for (const char separator : {',', ';', '\t', '|'}) {
-            if (line.find(separator) == std::string::npos || line.size() > longest_header) continue;
-            const std::string mark = fmt::format("{0}job_id{0}start", separator);
-            const history::Sheet header{line + mark, file};
-            if (rack_column(header) && node_column(header)) return text.insert(end, mark);
-        }
-        from = end + 1;
-    }
-    throw history::ReadError{file + ": found no header; give one column the title rack, and another the title nodes"};
-}
+constexpr history::Sheet::Kind inventory{
+    .is_header = [](const history::Sheet& sheet) { return rack_column(sheet) && node_column(sheet); },
+    .lack = "found no header; give one column the title rack, and another the title nodes"};
 
 /// The value of KEY=VALUE on a line of scontrol's output.
 std::string value_of(std::string_view line, std::string_view key) {
@@ -111,11 +96,10 @@ bool names_a_rack(const std::string& feature, const std::string& prefix) {
 } // namespace
 
 RackMap racks_from_inventory(const std::filesystem::path& file, Nodes nodes) {
-    history::Sheet sheet{with_marked_header(history::Sheet::read_file(file), file), file};
+    history::Sheet sheet{history::Sheet::read_file(file), file, inventory};
     const auto racks = rack_column(sheet);
     const auto hosts = node_column(sheet);
     const auto controllers = sheet.column({"controller", "controllerurl"});
-    const std::size_t first_lent = sheet.header().size() - 2;
     Grouping grouping{nodes};
     std::map<std::string, std::string> labels;
     std::size_t strangers = 0;
@@ -123,7 +107,7 @@ RackMap racks_from_inventory(const std::filesystem::path& file, Nodes nodes) {
     while (sheet.next_row()) {
         const std::string list{sheet.text(hosts)};
         if (list.empty()) continue;
-        if (!sheet.text(first_lent).empty())
+        if (!sheet.text(sheet.header().size()).empty())
             sheet.fail("more cells than the header has; put quotes around a list of nodes");
         const auto names = slurm::expand_hosts(list);
         if (!names) sheet.fail(hosts, "is not a list of nodes; write it as Slurm does, such as gpu[01-08]");

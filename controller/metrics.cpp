@@ -1,6 +1,6 @@
 #include "metrics.hpp"
 
-#include <fmt/core.h>
+#include "adapters/http/metrics.hpp"
 
 #include <array>
 
@@ -39,43 +39,37 @@ constexpr std::array<Family, 4> loop_families{{
     {"loop_warmest_supply_celsius", "warmest_supply_c", "The warmest supply that would carry its load."},
 }};
 
-void head(std::string& text, std::string_view name, std::string_view help) {
-    text += fmt::format("# HELP precool_controller_{0} {1}\n# TYPE precool_controller_{0} {2}\n", name, help,
-                        name.ends_with("_total") ? "counter" : "gauge");
-}
-
 std::string name_of(const Json& item) { return item.at("name").get<std::string>(); }
 
 /// A list counts as its length, and what is unknown is left out.
-void numbers(std::string& text, const Family& family, std::string_view label, const Json& items) {
-    head(text, family.name, family.help);
+void numbers(http::Metrics& metrics, const Family& family, std::string_view label, const Json& items) {
+    metrics.family(family.name, family.help);
     for (const Json& item : items)
         if (const Json& value = item.at(family.field); !value.is_null())
-            text += fmt::format("precool_controller_{}{{{}=\"{}\"}} {}\n", family.name, label, name_of(item),
-                                value.is_array() ? static_cast<double>(value.size()) : value.get<double>());
+            metrics.sample(value.is_array() ? static_cast<double>(value.size()) : value.get<double>(),
+                           {{label, name_of(item)}});
 }
 
 /// A series of value 1 for the word, or for each of the words.
-void words(std::string& text, const Family& family, const Json& racks) {
-    head(text, family.name, family.help);
+void words(http::Metrics& metrics, const Family& family, const Json& racks) {
+    metrics.family(family.name, family.help);
     for (const Json& rack : racks)
         for (const Json& word : rack.at(family.field))
-            text += fmt::format("precool_controller_{0}{{rack=\"{1}\",{0}=\"{2}\"}} 1\n", family.name, name_of(rack),
-                                word.get<std::string>());
+            metrics.sample(1, {{"rack", name_of(rack)}, {family.name, word.get<std::string>()}});
 }
 
 } // namespace
 
 http::Response metrics_response(const Json& status) {
     const Json& racks = status.at("racks");
-    std::string text;
-    for (const Family& family : rack_families) numbers(text, family, "rack", racks);
-    numbers(text, {"alarms", "alarms", "Alarms that are raised."}, "rack", racks);
-    words(text, {"alarm", "alarms", "1 for each alarm that is raised."}, racks);
-    words(text, {"state", "state", "1 for the reason behind the present output."}, racks);
-    words(text, {"mode", "mode", "1 for the controller's mode."}, racks);
-    for (const Family& family : loop_families) numbers(text, family, "loop", status.at("loops"));
-    return {.content_type = "text/plain; version=0.0.4; charset=utf-8", .body = std::move(text)};
+    http::Metrics metrics{"precool_controller_"};
+    for (const Family& family : rack_families) numbers(metrics, family, "rack", racks);
+    numbers(metrics, {"alarms", "alarms", "Alarms that are raised."}, "rack", racks);
+    words(metrics, {"alarm", "alarms", "1 for each alarm that is raised."}, racks);
+    words(metrics, {"state", "state", "1 for the reason behind the present output."}, racks);
+    words(metrics, {"mode", "mode", "1 for the controller's mode."}, racks);
+    for (const Family& family : loop_families) numbers(metrics, family, "loop", status.at("loops"));
+    return std::move(metrics).response();
 }
 
 } // namespace precool::controller

@@ -1,9 +1,8 @@
 // What the daemon knows, for people and for Prometheus.
 
 #include "adapters/http/json.hpp"
+#include "adapters/http/metrics.hpp"
 #include "routes.hpp"
-
-#include <fmt/core.h>
 
 namespace precool::daemon {
 namespace {
@@ -106,40 +105,18 @@ Json status_of(const SiteDaemon& daemon) {
     return status;
 }
 
-class Metrics {
-  public:
-    void family(std::string_view name, std::string_view help) {
-        name_ = name;
-        text_ += fmt::format("# HELP precool_{0} {1}\n# TYPE precool_{0} {2}\n", name, help,
-                             name.ends_with("_total") ? "counter" : "gauge");
-    }
-    void sample(double value, std::string_view label = "", std::string_view of = "") {
-        text_ += label.empty() ? fmt::format("precool_{} {}\n", name_, value)
-                               : fmt::format("precool_{}{{{}=\"{}\"}} {}\n", name_, label, of, value);
-    }
-    void single(std::string_view name, std::string_view help, double value) {
-        family(name, help);
-        sample(value);
-    }
-    std::string text() && { return std::move(text_); }
-
-  private:
-    std::string_view name_;
-    std::string text_;
-};
-
 } // namespace
 
 http::Response status_response(const SiteDaemon& daemon) { return http::json_response(status_of(daemon)); }
 
 http::Response metrics_response(const SiteDaemon& daemon) {
     const Json status = status_of(daemon);
-    Metrics metrics;
+    http::Metrics metrics{"precool_"};
     const auto by_rack = [&](std::string_view name, std::string_view help, const auto& value_of) {
         metrics.family(name, help);
         for (const Json& rack : status["racks"])
             if (const Json value = value_of(rack); !value.is_null())
-                metrics.sample(value.get<double>(), "rack", rack["name"].get<std::string>());
+                metrics.sample(value.get<double>(), {{"rack", rack["name"].get<std::string>()}});
     };
     const auto key = [](const char* name) { return [name](const Json& rack) { return rack[name]; }; };
     by_rack("rack_capacity_watts", "Heat that the rack can take.", key("capacity_w"));
@@ -165,7 +142,7 @@ http::Response metrics_response(const SiteDaemon& daemon) {
     metrics.single("acting", "0 on a daemon that stands by.", status["acting"] == true ? 1 : 0);
     metrics.single("observing", "1 in observe mode.", daemon.config.site.observe ? 1 : 0);
     metrics.family("build_info", "The daemon's release.");
-    metrics.sample(1, "version", PRECOOL_VERSION);
+    metrics.sample(1, {{"version", PRECOOL_VERSION}});
     metrics.single("jobs", "Jobs in the ledger.", status["jobs"]);
     metrics.single("held_jobs", "Jobs that wait for their racks.", status["held_jobs"]);
     metrics.single("held_seconds_total", "Time that jobs were held.", tally.held_s);
@@ -181,10 +158,10 @@ http::Response metrics_response(const SiteDaemon& daemon) {
     metrics.family("events_total", "Decisions and changes of state.");
     for (int number = 0; number <= static_cast<int>(Event::Kind::paused); ++number) {
         const auto kind = static_cast<Event::Kind>(number);
-        metrics.sample(tally.events.contains(kind) ? static_cast<double>(tally.events.at(kind)) : 0, "kind",
-                       journal::name_of(kind));
+        metrics.sample(tally.events.contains(kind) ? static_cast<double>(tally.events.at(kind)) : 0,
+                       {{"kind", journal::name_of(kind)}});
     }
-    return {.content_type = "text/plain; version=0.0.4", .body = std::move(metrics).text()};
+    return std::move(metrics).response();
 }
 
 } // namespace precool::daemon

@@ -9,6 +9,9 @@ subdir('cooling')
 subdir('sim')
 subdir('scheduling/learning')
 subdir('sim/replay')
+if with_slurm
+  subdir('adapters/sqlite')
+endif
 subdir('adapters/history')
 if with_slurm
   subdir('adapters/slurm')

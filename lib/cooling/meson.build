@@ -7,6 +7,8 @@ cooling_sources = files(
   'hand_over.cpp',
   'outlet_loop.cpp',
   'rack.cpp',
+  'rack_capacity.cpp',
+  'rack_orders.cpp',
   'readiness.cpp',
   'requests.cpp',
   'sharing.cpp',

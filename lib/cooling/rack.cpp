@@ -1,3 +1,6 @@
+// A rack's cycle: sense, plan, drive. What it can carry is in rack_capacity.cpp, and what people order of it in
+// rack_orders.cpp.
+
 #include "cooling/rack.hpp"
 
 #include <algorithm>
@@ -9,9 +12,6 @@ namespace {
 
 /// Long enough for every device to be read and the safe output to be written.
 constexpr Seconds start_up{3};
-
-/// The share of the way from set point to limit that plans leave unused, for the dead band and the model's error.
-constexpr double reserve = 0.1;
 
 bool is_near(Watts a, Watts b) { return std::abs((a - b).value) <= 0.02 * b.value; }
 
@@ -218,9 +218,7 @@ void Rack::drive(LitresPerMinute next, bool queued, Seconds step) {
     }
     if (why == Reason::starting || why == Reason::safe) {
         // The safe outputs fit the loop together, so they need not queue.
-
         actuator_.command(std::max(safe_output().opening, actuator_.opening_for(next)));
-
     } else if (why == Reason::overridden) {
         actuator_.command(next >= demand_.wanted() * 0.999 ? override_->opening : actuator_.opening_for(next));
     } else if (next >= settings_.max_flow * 0.999 && why == Reason::too_hot) {
@@ -248,170 +246,6 @@ Output Rack::safe_output() const {
     if (const auto& opening = settings_.leak_opening; leaking && opening)
         return output_of(*opening, settings_.max_flow * flow_share(settings_.actuator, *opening), why);
     return output_of(safe_flow() >= settings_.max_flow ? 1 : actuator_.opening_for(safe_flow()), safe_flow(), why);
-}
-
-Celsius Rack::ceiling() const { return settings_.limit - (settings_.limit - settings_.setpoint) * reserve; }
-
-Watts Rack::measured_load() const {
-    const Reading& power = alarms_.readings()[Sensor::power];
-    return Watts{power.good() ? power.value : 0};
-}
-
-Watts Rack::running_load() const { return std::max({settings_.idle, measured_load(), outlook_.running}); }
-
-Watts Rack::load() const { return std::max({settings_.idle, measured_load(), outlook_.expected}); }
-
-Watts Rack::member_load(std::size_t member) const {
-    // One meter cannot tell which of an in-row cooler's racks draws what nobody announced.
-    return member_loads_[member] +
-           (load() - std::max(settings_.idle, outlook_.expected)) / static_cast<double>(members());
-}
-
-Watts Rack::load_with(std::size_t member, Watts load) const {
-    Watts total = std::max(load, settings_.idle / static_cast<double>(members()));
-    for (std::size_t other = 0; other < members(); ++other)
-        if (other != member) total += member_loads_[other];
-    return total;
-}
-
-bool Rack::responds() const {
-    return mode_ != Mode::observe && !alarms_.has(Alarm::leak) && !alarms_.has(Alarm::valve_stuck) &&
-           !alarms_.has(Alarm::low_flow) && !alarms_.has(Alarm::output_failed);
-}
-
-LitresPerMinute Rack::sure_flow() const {
-    const std::optional<LitresPerMinute> measured = metered_flow();
-    if (mode_ == Mode::advise) return std::max(measured.value_or(LitresPerMinute{}), actuator_.sure_flow());
-    if (responds()) return actuator_.sure_flow();
-    if (measured) return *measured;
-    // No supply temperature makes up for coolant that does not flow.
-    if (supply_scale_ && alarms_.has(Alarm::low_flow)) return {};
-    if (const std::optional<double> seen = alarms_.seen_opening()) return actuator_.flow_at(std::max(0.0, *seen));
-    return alarms_.has(Alarm::output_failed) ? settings_.min_flow : actuator_.sure_flow();
-}
-
-LitresPerMinute Rack::available_flow() const {
-    if (alarms_.has(Alarm::leak)) return {};
-    if (!responds() && mode_ != Mode::observe) return sure_flow();
-    return settings_.max_flow * wear_.experience().full_flow_share;
-}
-
-Watts Rack::capacity(LitresPerMinute flow) const {
-    // With a sensor in doubt nothing would notice an overshoot, so the margin above the set point is not for sale.
-    Watts capacity = exchanger_.load_for(flow, alarms_.in_doubt() && !starting_ ? settings_.setpoint : ceiling());
-    if (alarms_.has(Alarm::over_temperature)) capacity = std::min(capacity, running_load());
-    return std::min({capacity, settings_.rating.value_or(capacity), device_rating_.value_or(capacity)});
-}
-
-LitresPerMinute Rack::target_flow(Watts load) const {
-    if (settings_.rating && load > *settings_.rating) return settings_.max_flow;
-    return std::clamp(std::max(exchanger_.curve_flow(load), holding_flow(load)), settings_.min_flow,
-                      settings_.max_flow);
-}
-
-LitresPerMinute Rack::holding_flow(Watts load, Celsius supply) const {
-    return curve_.at(supply, wear_.factor()).flow_for(load, ceiling());
-}
-
-Step Rack::step_to(Watts load) const {
-    // Where another loop moves the valve, the heat cannot be told from our own flow.
-    Watts heat = mode_ == Mode::control && loop_running_ ? loop_.heat() : settings_.idle;
-    // If the valve is as far shut as it may be after a start, it is also less heat that makes this outlet.
-    if (sure_flow() < actuator_.flow()) heat = std::min(heat, exchanger_.load_for(sure_flow(), loop_.filtered()));
-    // A step test's dead time includes up to half the sensor's lag, which delays no coolant.
-    const Seconds dead_time =
-        std::max(settings_.actuator.dead_time, tuning().dead_time - settings_.response.sensor_lag / 2);
-    return {
-        .exchanger = exchanger_,
-        .heat_lag = settings_.response.heat_lag,
-        .dead_time = dead_time + Seconds{1}, // and the cycle that a request waits for
-        .outlet = std::min(loop_.present(), ceiling()),
-        .ceiling = ceiling(),
-        .from = std::min(load, heat),
-        .to = load,
-    };
-}
-
-LitresPerMinute Rack::standby_flow(Watts load) const {
-    Step step = step_to(load);
-    step.from = std::min(load, running_load());
-    step.outlet = settings_.setpoint;
-    const LitresPerMinute target = target_flow(load);
-    const LitresPerMinute least = least_standing_flow(step, actuator_, settings_.min_flow, target);
-    if (least <= settings_.min_flow) return least;
-    // Room for the dead band and the sensor's noise, so that the answer from there is always "no wait".
-    return std::min(target, least * (1.05 + settings_.actuator.dead_band));
-}
-
-LitresPerMinute Rack::steady_flow() const {
-    const Watts heat = measured_load() > Watts{0} ? measured_load() : running_load();
-    return std::min(settings_.max_flow, std::max({settings_.min_flow, settings_.standing_flow,
-                                                  exchanger_.flow_for(heat, settings_.setpoint)}));
-}
-
-std::optional<std::string> Rack::start_calibration(Instant now) {
-    if (mode_ != Mode::control) return "only a controller in control mode may move the valve";
-    if (test_ && test_->state() == StepTest::State::running) return "a calibration is already running";
-    if (starting_ || alarms_.in_doubt() || alarms_.has(Alarm::leak) || alarms_.has(Alarm::over_temperature))
-        return "the rack is starting or has an alarm; clear it first";
-    if (override_) return "the output is overridden; clear that first";
-    if (hand_over_.is_step(outlook_.due) || hand_over_.is_step(measured_load()))
-        return "a job is starting on the rack; try again once its load is steady";
-    if (loop_.filtered() > (settings_.setpoint + settings_.limit) / 2)
-        return "the outlet is too near its limit; try again at a lower load";
-    test_.emplace(settings_, std::max(actuator_.flow(), settings_.max_flow / 50), available_flow(), now);
-    test_load_ = running_load();
-    return std::nullopt;
-}
-
-void Rack::stop_calibration(std::string reason) {
-    if (test_ && test_->state() == StepTest::State::running) test_->fail(std::move(reason));
-}
-
-void Rack::follow_calibration(Instant now) {
-    if (!test_ || test_->state() != StepTest::State::running) return;
-    if (alarms_.in_doubt() || alarms_.has(Alarm::leak)) return test_->fail("an alarm was raised");
-    if (mode_ != Mode::control) return test_->fail("the rack was disabled");
-    if (alarms_.has(Alarm::over_temperature) ||
-        loop_.present() > settings_.limit - (settings_.limit - settings_.setpoint) / 4)
-        return test_->fail("the outlet came near its limit");
-    if (std::max(outlook_.due, running_load()) > test_load_ * 1.1 || running_load() < test_load_ * 0.9)
-        return test_->fail("the load changed");
-    test_->observe(Celsius{alarms_.readings()[Sensor::outlet].value}, actuator_.flow(), now);
-    if (test_->state() != StepTest::State::done) return;
-
-    const LitresPerMinute design_flow = curve_.at(curve_.design_supply()).curve_flow(curve_.design_load());
-    const double travel = actuator_.opening_for(design_flow) - actuator_.opening_for(settings_.min_flow);
-    measured_ = test_->tuning(defaults_, settings_.actuator.stroke * travel);
-    wear_.rebase();
-}
-
-bool Rack::needs_rescue() const {
-    return starting_ || alarms_.in_doubt() || alarms_.has(Alarm::leak) || alarms_.has(Alarm::over_temperature) ||
-           loop_.present() > (settings_.setpoint + settings_.limit) / 2; // the valve needs the rest to reopen
-}
-
-std::optional<std::string> Rack::start_override(Override order) {
-    if (mode_ != Mode::control) return "the rack is read-only or disabled, so its output is not ours to set";
-    if (needs_rescue()) return "the rack is starting, has an alarm or is near its limit; clear that first";
-    order.opening = std::max(order.opening, settings_.actuator.least_opening);
-    // A slow valve could not come back in time from much less.
-    const Watts load = std::max(running_load(), outlook_.due);
-    const Watts heat = std::max(load, loop_.heat()); // what nobody announced shows only in the outlet
-    const double least = actuator_.opening_for(holding_flow(heat));
-    if (heat > settings_.idle + curve_.design_load() / 10 && order.opening < least)
-        return "the rack's load needs at least " + std::to_string(static_cast<int>(std::ceil(100 * least))) + " %";
-    stop_calibration("the output was overridden");
-    override_ = order;
-    override_load_ = load;
-    return std::nullopt;
-}
-
-void Rack::follow_override(Instant now) {
-    if (!override_) return;
-    const Watts load = std::max(running_load(), outlook_.due);
-    const bool outgrown = load > override_load_ * 1.02 && holding_flow(load) > actuator_.flow_at(override_->opening);
-    if (now >= override_->until || mode_ != Mode::control || needs_rescue() || outgrown) override_.reset();
 }
 
 void Rack::inherit(const Rack& earlier, Instant now) {

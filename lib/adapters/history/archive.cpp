@@ -71,7 +71,7 @@ class Archive::Worker {
             if (last) return true;
             load();
             prune();
-        } catch (const StoreError& error) {
+        } catch (const sqlite::Error& error) {
             if (error.busy) return true;
             trouble = error.what();
             store_.reset();

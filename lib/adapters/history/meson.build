@@ -6,6 +6,6 @@ history_files = declare_dependency(
 if with_slurm
   history_store = declare_dependency(
     link_with: static_library('history-store', 'archive.cpp', 'recall.cpp', 'store.cpp',
-      dependencies: [learning, process, dependency('sqlite3')]),
-    dependencies: [learning, scheduling])
+      dependencies: [learning, process, sqlite]),
+    dependencies: [learning, scheduling, sqlite])
 endif

@@ -64,18 +64,26 @@ std::string Sheet::read_file(const std::filesystem::path& file) {
     return text;
 }
 
-Sheet::Sheet(std::string text, std::string file_name) : text_{std::move(text)}, file_name_{std::move(file_name)} {
+const Sheet::Kind Sheet::of_jobs{
+    .is_header =
+        [](const Sheet& sheet) {
+            return sheet.column({"jobid", "jobidraw"}) &&
+                   sheet.column({"start", "end", "submit", "elapsed", "elapsedraw", "ssinceinitstart"});
+        },
+    .lack = "found no header with a job id and a start time; give a trace with the columns job_id, start and end, or "
+            "the output of sacct --parsable2 without --noheader"};
+
+Sheet::Sheet(std::string text, std::string file_name, const Kind& kind)
+    : text_{std::move(text)}, file_name_{std::move(file_name)} {
     if (text_.starts_with("\xef\xbb\xbf")) position_ = 3;
     if (text_.find('\n') == std::string::npos) std::ranges::replace(text_, '\r', '\n');
     while (position_ < text_.size() && next_line_ <= most_title_lines)
-        if (find_header()) return;
-    throw ReadError{fmt::format("{}: found no header with a job id and a start time; give a trace with the columns "
-                                "job_id, start and end, or the output of sacct --parsable2 without --noheader",
-                                file_name_)};
+        if (find_header(kind)) return;
+    throw ReadError{fmt::format("{}: {}", file_name_, kind.lack)};
 }
 
 /// Moves past one line.
-bool Sheet::find_header() {
+bool Sheet::find_header(const Kind& kind) {
     const std::size_t end = std::min(text_.find('\n', position_), text_.size());
     const std::string_view line = std::string_view{text_}.substr(position_, end - position_);
     position_ = end + 1;
@@ -89,8 +97,7 @@ bool Sheet::find_header() {
             titles_.emplace_back(trim(line.substr(from, to - from)));
             header_.push_back(column_key(titles_.back()));
         }
-        if (!column({"jobid", "jobidraw"})) continue;
-        if (!column({"start", "end", "submit", "elapsed", "elapsedraw", "ssinceinitstart"})) continue;
+        if (!kind.is_header(*this)) continue;
         separator_ = separator;
         quoted_header_ = line.find('"') != std::string_view::npos;
         return true;

@@ -17,13 +17,20 @@ struct ReadError : std::runtime_error {
     using std::runtime_error::runtime_error;
 };
 
-/// Delimited text as sacct writes it and spreadsheets save it. The header is the first line that names a job id and
-/// another known column; it also tells the separator. Blank rows, comments and repeats of the header are passed over.
+/// Delimited text as sacct writes it and spreadsheets save it. The header is the first line that has the
+/// wanted columns; it also tells the separator. Blank rows, comments and repeats of the header are passed over.
 class Sheet {
   public:
     using Column = std::optional<std::size_t>;
 
-    Sheet(std::string text, std::string file_name);
+    /// How to know a header, and what to say of a file that has none.
+    struct Kind {
+        bool (*is_header)(const Sheet&);
+        std::string_view lack;
+    };
+    static const Kind of_jobs;
+
+    Sheet(std::string text, std::string file_name, const Kind& kind = of_jobs);
     Sheet(const Sheet&) = delete;
     Sheet& operator=(const Sheet&) = delete;
 
@@ -56,7 +63,7 @@ class Sheet {
     [[noreturn]] void fail(Column column, std::string_view problem_and_fix) const;
 
   private:
-    bool find_header();
+    bool find_header(const Kind& kind);
     void split_row();
     std::string_view quoted_cell();
 

@@ -1,32 +1,24 @@
 #pragma once
 
 #include "adapters/history/record.hpp"
-#include "core/owned.hpp"
+#include "adapters/sqlite/database.hpp"
 
 #include <filesystem>
 #include <functional>
 #include <span>
-#include <stdexcept>
-
-struct sqlite3;
 
 namespace precool::history {
 
-struct StoreError : std::runtime_error {
-    StoreError(const std::string& message, bool is_busy) : std::runtime_error{message}, busy{is_busy} {}
-    bool busy; ///< another program is writing, and nothing is wrong
-};
-
 /// The runs that have been measured, in an SQLite file that several programs may have open. Every call may block on the
-/// disk and throw a StoreError. A file that cannot be used is never changed.
+/// disk and throw an sqlite::Error. A file that cannot be used is never changed.
 class Store {
   public:
-    enum class Access : std::uint8_t { read, write };
+    using Access = sqlite::Database::Access;
 
     static std::filesystem::path file_in(const std::filesystem::path& state_dir) { return state_dir / "history.db"; }
 
     /// To write, it makes the file if need be, for the owner of its directory alone.
-    Store(std::filesystem::path file, Access access);
+    Store(const std::filesystem::path& file, Access access);
 
     /// All or nothing, and on disk when it returns. Passes over runs that it has, and says how many were new.
     std::size_t add(std::span<const Record* const> records);
@@ -49,15 +41,7 @@ class Store {
     void back_up(const std::filesystem::path& copy) const;
 
   private:
-    class Statement;
-    static void close(sqlite3* database);
-
-    void execute(const char* sql) const;
-    [[nodiscard]] std::int64_t ask(const char* sql) const;
-    [[noreturn]] void fail() const;
-
-    std::filesystem::path file_;
-    Owned<sqlite3, close> database_;
+    sqlite::Database database_;
 };
 
 } // namespace precool::history

@@ -1,3 +1,3 @@
 journal = declare_dependency(
-  link_with: static_library('journal', 'journal.cpp', dependencies: [process, scheduling, dependency('sqlite3')]),
+  link_with: static_library('journal', 'journal.cpp', dependencies: [process, scheduling, sqlite]),
   dependencies: [process, scheduling])
