@@ -39,6 +39,7 @@ if with_slurm
   subdir('daemon')
   subdir('plugin')
   subdir('prolog')
+  subdir('tests/e2e')
   subdir('tests/fuzz')
   subdir('sampler')
 endif

@@ -106,7 +106,7 @@ int run(const Arguments& arguments) {
     for (Instant next = service::now(); !ending;) {
         const service::Signal signal = service::wait_until(next);
         if (signal == service::Signal::reload) reload(server, root.file());
-        ending = signal == service::Signal::stop;
+        ending = service::ends(signal);
         // A late second is made up, but a stub that was frozen does not then race.
         next = std::max(next, service::now() - Seconds{2}) + Seconds{1 / arguments.speed};
         std::unique_lock lock{mutex};

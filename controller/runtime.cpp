@@ -55,7 +55,7 @@ void Runtime::serve() {
             reload(server);
             next = service::now();
         }
-        ending = signal == service::Signal::stop;
+        ending = service::ends(signal);
         if (!ending) cycle();
         service::notify_alive();
         save(ending);

@@ -81,7 +81,7 @@ Instant Engine::poll_controllers(Instant now) {
                                  if (report)
                                      coordinator.see_report(rack, std::move(*report), asked_at, at);
                                  else
-                                     coordinator.miss_report(rack, trouble);
+                                     coordinator.miss_report(rack, trouble, at);
                              }
                          });
                      });

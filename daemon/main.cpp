@@ -5,10 +5,22 @@
 #include "page.hpp"
 #include "routes.hpp"
 
+#include <pwd.h>
+#include <unistd.h>
+
 #include <shared_mutex>
 
 namespace precool::daemon {
 namespace {
+
+/// To anyone else, a slurmctld that keeps jobs private lists none, and every rack would seem idle.
+void require_sight_of_jobs(const client::SlurmConf& slurm) {
+    const std::string name = slurm.get("slurmuser", "root");
+    const passwd* user = getpwnam(name.c_str());
+    if (!slurm.lists("privatedata", "jobs") || geteuid() == 0 || (user != nullptr && user->pw_uid == geteuid())) return;
+    throw std::runtime_error{fmt::format("{}: PrivateData hides jobs from this user; run precoold as SlurmUser, {}",
+                                         slurm.file().string(), name)};
+}
 
 /// The daemon of the present configuration, which a reload replaces under the running server.
 class Current {
@@ -16,6 +28,7 @@ class Current {
     explicit Current(std::string config_file) : config_file_{std::move(config_file)} {
         auto config = config::load_site_config(config_file_, config::Tokens::read);
         client::SlurmConf slurm_conf{config.slurm_conf};
+        require_sight_of_jobs(slurm_conf);
         slurm::initialise(slurm_conf.file());
         first_ = {std::move(config), std::move(slurm_conf)};
     }
@@ -45,6 +58,7 @@ class Current {
         try {
             auto config = config::load_site_config(config_file_, config::Tokens::read);
             client::SlurmConf slurm_conf{config.slurm_conf};
+            require_sight_of_jobs(slurm_conf);
             if (config.listen != listen() || slurm_conf.file() != first_->second.file())
                 throw std::runtime_error{"a change of listen or slurm_conf needs a restart"};
             const auto& nodes = daemon_->config.site.nodes;
@@ -59,9 +73,9 @@ class Current {
         }
     }
 
-    void stop() {
+    void stop(bool releases) {
         const std::unique_lock lock{mutex_};
-        stop_locked(true);
+        stop_locked(releases);
     }
 
     /// Returns only if the engine is not stuck.
@@ -104,14 +118,15 @@ int run(const std::string& config_file) {
     current.start();
     log::info("precoold " PRECOOL_VERSION " listening on {}", server.address().text());
     service::notify_ready();
-    for (auto signal = service::Signal::none; signal != service::Signal::stop;
-         signal = service::wait_until(service::now() + Seconds{2})) {
+    auto signal = service::Signal::none;
+    for (; !service::ends(signal); signal = service::wait_until(service::now() + Seconds{2})) {
         if (signal == service::Signal::reload) current.reload();
         current.record_history();
         current.check_alive();
         service::notify_alive();
     }
-    current.stop();
+    // With the fence gone for even a moment, one scheduler pass would fill every rack from the queue.
+    current.stop(signal != service::Signal::restart);
     log::info("stopped");
     return 0;
 }

@@ -33,6 +33,9 @@ Anyone who can reach its port may read the status page (/), /v1/status and
 *SIGTERM*, *SIGINT*
 	Removes its reservation, features and weights from Slurm, and exits.
 
+*SIGUSR2*
+	Exits, and leaves those for the next daemon. *systemctl restart* sends this.
+
 # FILES
 
 /var/lib/precool

@@ -4,7 +4,5 @@ executable('precool-sampler', 'gpus.cpp', 'main.cpp',
   install: true,
   install_dir: get_option('libdir') / 'precool')
 
-if get_option('tests').allowed()
-  shared_module('stand-in-nvml', '../tests/history/stand_in_nvml.cpp', name_prefix: '',
-    override_options: ['b_sanitize=none'])
-endif
+shared_module('stand-in-nvml', '../tests/history/stand_in_nvml.cpp', name_prefix: '',
+  override_options: ['b_sanitize=none'], build_by_default: get_option('tests').allowed())

@@ -9,6 +9,8 @@ namespace precool::scheduling {
 /// The watts that each rack, and the loop it is on, can still take.
 class Budget {
   public:
+    static constexpr Watts rounding{0.01};
+
     /// Starts with nothing charged. `limits` must outlive it.
     explicit Budget(const Limits& limits, Watts Limits::Rack::* figure = &Limits::Rack::capacity)
         : limits_{&limits}, loops_{limits.loops} {
@@ -36,8 +38,6 @@ class Budget {
     }
 
   private:
-    static constexpr Watts rounding{0.01};
-
     const Limits* limits_;
     std::vector<Watts> racks_;
     std::vector<Watts> loops_;

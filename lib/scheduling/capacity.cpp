@@ -48,12 +48,13 @@ void Capacities::see(RackId rack, RackReport report, std::optional<Watts> booked
     state.trouble.clear();
 }
 
-bool Capacities::miss(RackId rack, std::string why) {
+bool Capacities::miss(RackId rack, std::string why, Instant now) {
+    if (!racks_[rack].heard_at) racks_[rack].heard_at = now;
     return std::exchange(racks_[rack].trouble, std::move(why)).empty();
 }
 
 bool Capacities::is_fresh(const Rack& rack, Instant now) const {
-    return rack.report && (rack.trouble.empty() || now - rack.heard_at <= site_->placement.keep_capacity);
+    return rack.report && (rack.trouble.empty() || now - *rack.heard_at <= site_->placement.keep_capacity);
 }
 
 Limits::Rack Capacities::limit(RackId rack, Instant now) const {
@@ -64,18 +65,28 @@ Limits::Rack Capacities::limit(RackId rack, Instant now) const {
     const Watts best = state.best_known_at && now >= *state.best_known_at ? state.best.value() : rated;
     if (is_fresh(state, now)) return {.capacity = state.available.value(), .best = best};
     const Watts fallback = site.fallback_capacity.value_or(best);
-    return {.capacity = fallback, .best = std::max(best, fallback), .awaited = !state.report && state.trouble.empty()};
+    const bool awaited = !state.heard_at;
+    const bool is_unknown = !state.report && !site.fallback_capacity;
+    return {.capacity = fallback,
+            .best = std::max(best, fallback),
+            .awaited = awaited,
+            .keeps_fence = awaited || (is_unknown && now - *state.heard_at <= site_->placement.keep_capacity)};
+}
+
+std::string_view Capacities::loop_of(RackId rack, Instant now) const {
+    return is_fresh(racks_[rack], now) ? racks_[rack].report->loop : std::string_view{};
 }
 
 Limits Capacities::limits(Instant now) const {
     Limits limits;
+    limits.racks.reserve(racks_.size());
     std::map<std::string_view, std::size_t> loops;
     for (RackId rack = 0; rack < racks_.size(); ++rack) {
         auto& entry = limits.racks.emplace_back(limit(rack, now));
-        const Rack& state = racks_[rack];
-        if (!is_fresh(state, now) || state.report->loop.empty()) continue;
-        const auto [loop, is_new] = loops.try_emplace(state.report->loop, limits.loops.size());
-        if (is_new) limits.loops.push_back(state.loop.value());
+        const std::string_view name = loop_of(rack, now);
+        if (name.empty()) continue;
+        const auto [loop, is_new] = loops.try_emplace(name, limits.loops.size());
+        if (is_new) limits.loops.push_back(loop_capacity(rack));
         entry.loop = loop->second;
     }
     return limits;

@@ -66,7 +66,8 @@ struct Limits {
         Watts capacity = no_limit; ///< less any load that the ledger does not explain
         Watts best = no_limit;     ///< the most that it could carry lately
         std::optional<std::size_t> loop;
-        bool awaited = false; ///< its controller's first answer, or first failure, is still to come
+        bool awaited = false;     ///< its controller's first answer, or first failure, is still to come
+        bool keeps_fence = false; ///< an earlier daemon's fence is all that is known of its capacity
         bool paused = false;
     };
     std::vector<Rack> racks;
@@ -83,10 +84,14 @@ class Capacities {
     void see(RackId rack, RackReport report, std::optional<Watts> booked, Watts posted, Instant now);
 
     /// Says whether the controller had been answering until now.
-    bool miss(RackId rack, std::string why);
+    bool miss(RackId rack, std::string why, Instant now);
 
     [[nodiscard]] Limits::Rack limit(RackId rack, Instant now) const;
     [[nodiscard]] Limits limits(Instant now) const;
+
+    /// The name of the rack's loop, while that limits it; else empty.
+    [[nodiscard]] std::string_view loop_of(RackId rack, Instant now) const;
+    [[nodiscard]] Watts loop_capacity(RackId rack) const { return racks_[rack].loop.value(); }
 
     /// The last one, however old.
     [[nodiscard]] const std::optional<RackReport>& report(RackId rack) const { return racks_[rack].report; }
@@ -97,7 +102,7 @@ class Capacities {
   private:
     struct Rack {
         std::optional<RackReport> report;
-        Instant heard_at;
+        std::optional<Instant> heard_at;      ///< or, with no report yet, first missed
         std::optional<Instant> best_known_at; ///< a rack first seen in alarm may have a better best, for a while
         std::string trouble;
         Steady available{Seconds{30}, 0.1};

@@ -55,6 +55,7 @@ bool Coordinator::is_told(RackId rack) const {
 
 void Coordinator::see_cluster(Cluster cluster) {
     cluster_ = std::move(cluster);
+    standby_.see_weights(site_, cluster_.nodes);
     if (!estimator_.see_hardware(cluster_.nodes)) return;
     for (const auto& [id, hold] : holds_) revise(id);
 }
@@ -170,8 +171,8 @@ void Coordinator::see_report(RackId rack, RackReport report, Instant asked_at, I
     capacities_.see(rack, std::move(report), booked, posted, now);
 }
 
-void Coordinator::miss_report(RackId rack, const std::string& why) {
-    if (capacities_.miss(rack, why))
+void Coordinator::miss_report(RackId rack, const std::string& why, Instant now) {
+    if (capacities_.miss(rack, why, now))
         events_.push_back({.kind = Kind::silent, .rack = rack, .text = "no report from its controller: " + why});
 }
 

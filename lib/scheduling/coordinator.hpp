@@ -61,7 +61,7 @@ class Coordinator {
 
     // From controllers.
     void see_report(RackId rack, RackReport report, Instant asked_at, Instant now);
-    void miss_report(RackId rack, const std::string& why);
+    void miss_report(RackId rack, const std::string& why, Instant now);
     void answered(const RackCall& call, const Answer& answer, Instant now);
     void failed(const RackCall& call, const std::string& why, Instant now);
 
@@ -144,6 +144,7 @@ class Coordinator {
     void judge_wait(const Booking& booking, Hold& hold, Instant now) const;
     void judge_hold(const Booking& booking, Hold& hold, Instant now);
     void follow_power_up(const Booking& booking, Hold& hold, Instant now);
+    [[nodiscard]] std::map<RackId, Watts> excess_of(const Booking& booking, const Counted& counted, Instant now) const;
     void check_admission(const Booking& booking, Hold& hold, Instant now);
     [[nodiscard]] bool has_preempted(const Job& job, Instant now) const;
     void report_announced(const RackCall& call, const Answer& answer);

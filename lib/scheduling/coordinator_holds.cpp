@@ -106,6 +106,25 @@ bool Coordinator::has_preempted(const Job& job, Instant now) const {
     });
 }
 
+/// How far each of the booking's racks, or its loop, is over capacity. A hook waits for this, so it weighs no others.
+std::map<RackId, Watts> Coordinator::excess_of(const Booking& booking, const Counted& counted, Instant now) const {
+    const auto loop_of = [&](RackId rack) { return racks_[rack].paused ? "" : capacities_.loop_of(rack, now); };
+    std::map<std::string_view, Watts> loop_loads;
+    for (const auto& [rack, added] : booking.racks)
+        if (!loop_of(rack).empty()) loop_loads[loop_of(rack)];
+    for (RackId rack = 0; !loop_loads.empty() && rack < racks_.size(); ++rack)
+        if (const auto loop = loop_loads.find(loop_of(rack)); loop != loop_loads.end())
+            loop->second += ledger_.load(rack, counted);
+
+    std::map<RackId, Watts> excess;
+    for (const auto& [rack, added] : booking.racks) {
+        if (racks_[rack].paused) continue;
+        Watts& over = excess[rack] = ledger_.load(rack, counted) - capacities_.limit(rack, now).capacity;
+        if (!loop_of(rack).empty()) over = std::max(over, loop_loads[loop_of(rack)] - capacities_.loop_capacity(rack));
+    }
+    return excess;
+}
+
 /// The last word on overload. Jobs that got their nodes in one pass are judged in the order that their hooks come.
 void Coordinator::check_admission(const Booking& booking, Hold& hold, Instant now) {
     const Job& job = booking.job;
@@ -113,20 +132,9 @@ void Coordinator::check_admission(const Booking& booking, Hold& hold, Instant no
         const Hold& its = holds_.at(other.job.id);
         return its.verdict.action != Action::requeue && (its.first_asked || now - its.allocated_at > hook_comes_within);
     };
-    const Limits known = limits(now);
-    Budget budget{known};
-    const auto shares_a_loop = [&](RackId rack) {
-        return known.racks[rack].loop && std::ranges::any_of(booking.racks, [&](const auto& entry) {
-                   return known.racks[entry.first].loop == known.racks[rack].loop;
-               });
-    };
-    for (RackId rack = 0; rack < racks_.size(); ++rack)
-        if (booking.racks.contains(rack) || shares_a_loop(rack)) budget.charge(rack, ledger_.load(rack, admitted));
-
-    for (const auto& [rack, added] : booking.racks) {
-        if (added <= Watts{0} || budget.fits(rack, Watts{0})) continue;
-        const std::string excess =
-            fmt::format("it takes the rack or its loop {:.0f} W over capacity", -budget.left(rack).value);
+    for (const auto& [rack, over] : excess_of(booking, admitted, now)) {
+        if (booking.racks.at(rack) <= Watts{0} || over <= Budget::rounding) continue;
+        const std::string excess = fmt::format("it takes the rack or its loop {:.0f} W over capacity", over.value);
         const bool may_go_back = site_.placement.admission && !site_.observe && job.batch && job.requeueable &&
                                  job.restart == 0 && job.reservation.empty() &&
                                  now - hold.allocated_at < hook_comes_within && !turns_.was_let_in(job.id) &&

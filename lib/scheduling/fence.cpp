@@ -28,7 +28,7 @@ Draft begin_draft(const View& view, const Limits& limits) {
     for (NodeId node = 0; node < draft.marks.size(); ++node) {
         const RackId rack = view.rack_of(node);
         const NodeState& state = view.cluster.nodes[node];
-        if (limits.racks[rack].awaited && view.cluster.fenced[node] && !draft.reserved[node])
+        if (limits.racks[rack].keeps_fence && view.cluster.fenced[node] && !draft.reserved[node])
             draft.marks[node] = Mark::closed;
         if (state.known && count_of(state.gres) > 0 && !draft.reserved[node] && !limits.racks[rack].paused) continue;
         draft.marks[node] = Mark::open;

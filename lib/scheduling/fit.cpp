@@ -70,7 +70,7 @@ std::vector<bool> reserved_nodes(const View& view, Instant from, Instant to) {
 
 Need need_of(const View& view, const Job& job, const std::vector<bool>& reserved) {
     const Demand& demand = job.demand;
-    Need need{.gres = demand.per_node, .exclusive = demand.exclusive, .spare = cooling_asked(demand.constraint)};
+    Need need{.exclusive = demand.exclusive, .spare = cooling_asked(demand.constraint)};
     std::vector<bool> allowed(view.site.nodes.size());
     const int unmapped = mark_allowed(view, job, reserved, allowed);
 
@@ -97,8 +97,7 @@ Need need_of(const View& view, const Job& job, const std::vector<bool>& reserved
     const std::size_t nodes = std::max({std::size_t{1}, static_cast<std::size_t>(demand.nodes), need.required,
                                         parts_needed(demand.gpus, most_gpus), parts_needed(demand.cpus, most_cpus)});
     need.cpus = static_cast<int>(parts_needed(demand.cpus, static_cast<double>(nodes)));
-    if (demand.gpus > 0 && count_of(need.gres) == 0)
-        need.gres.push_back({.type = demand.gpu_type, .count = std::ceil(demand.gpus / static_cast<double>(nodes))});
+    need.gres = demand.gres_on_each(nodes);
     const auto too_small = [&](NodeId id) {
         const NodeState& node = view.cluster.nodes[id];
         return demand.gpus > 0 ? !is_equipped(node, need.gres, need.cpus) : node.cpus < need.cpus;

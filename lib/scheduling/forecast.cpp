@@ -3,7 +3,6 @@
 #include "scheduling/constraint.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <tuple>
 #include <utility>
 
@@ -110,6 +109,7 @@ class Guesser {
         const auto found = claimed_.find(node);
         const auto& also = found != claimed_.end() ? found->second : none;
         if (has_room(view_, need, node, {}, also)) return from;
+        if (view_.ledger.use(node).first_end > until) return std::nullopt;
         std::optional<Instant> soonest;
         for (const auto& tenant : view_.ledger.tenants(node)) {
             const Instant end = std::max(from, latest_end(tenant.job()).value_or(Instant::max()));
@@ -149,13 +149,10 @@ std::optional<Instant> eligible_at(const View& view, const Job& job, const std::
 Need planned_need(const Job& job, std::size_t nodes) {
     const Demand& demand = job.demand;
     const int count = std::max(demand.nodes, static_cast<int>(nodes));
-    Need need{.gres = demand.per_node,
-              .cpus = (demand.cpus + count - 1) / count,
-              .exclusive = demand.exclusive,
-              .spare = cooling_asked(demand.constraint)};
-    if (demand.gpus > 0 && count_of(need.gres) == 0)
-        need.gres.push_back({.type = demand.gpu_type, .count = std::ceil(demand.gpus / count)});
-    return need;
+    return {.gres = demand.gres_on_each(count),
+            .cpus = (demand.cpus + count - 1) / count,
+            .exclusive = demand.exclusive,
+            .spare = cooling_asked(demand.constraint)};
 }
 
 } // namespace

@@ -2,6 +2,7 @@
 
 #include "scheduling/site.hpp"
 
+#include <cmath>
 #include <memory>
 
 /// What Slurm says of jobs and nodes. Nodes that are in no rack are left out.
@@ -37,6 +38,14 @@ struct Demand {
     Instant eligible_at;
     std::vector<JobId> after;    ///< the jobs whose end it waits for
     std::vector<NodeId> planned; ///< backfill's plan, which starts at Job::start
+
+    /// What it takes of each node, if spread evenly over so many.
+    [[nodiscard]] std::vector<Gres> gres_on_each(std::size_t count) const {
+        std::vector<Gres> gres = per_node;
+        if (gpus > 0 && count_of(gres) == 0)
+            gres.push_back({.type = gpu_type, .count = std::ceil(gpus / static_cast<double>(count))});
+        return gres;
+    }
 };
 
 struct Job {

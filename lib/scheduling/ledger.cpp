@@ -49,6 +49,8 @@ const Booking* Ledger::find(JobId id) const {
 void Ledger::recount(NodeId node) {
     Use& use = uses_[node] = {.added = add_up(node, {})};
     for (const auto& tenant : tenants_[node]) {
+        use.nameplate += tenant.estimate().nameplate;
+        use.first_end = std::min(use.first_end, latest_end(tenant.job()).value_or(Instant::max()));
         use.gpus += count_of(tenant.share().gres);
         use.cpus += std::max(tenant.share().cpus, 1);
     }

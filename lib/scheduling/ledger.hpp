@@ -48,8 +48,10 @@ class Ledger {
     /// What all of a node's tenants take together.
     struct Use {
         Watts added;
+        Watts nameplate;
         double gpus = 0;
-        int cpus = 0; ///< at least 1 for each tenant
+        int cpus = 0;                       ///< at least 1 for each tenant
+        Instant first_end = Instant::max(); ///< of their time limits
     };
     [[nodiscard]] const Use& use(NodeId node) const { return uses_[node]; }
 

@@ -81,14 +81,17 @@ bool Link::answered(const RackCall& call, const Answer& answer, Instant now) {
         retire(slot, now);
         slot.posted.reset();
         slot.answer.reset();
-        if (!slot.wanted) slots_.erase(found);
+        if (!slot.wanted) {
+            slots_.erase(found);
+            return false;
+        }
     } else {
         if (slot.most_sent > sent.rack) retire(slot, now);
         if (sent.stage != Stage::standby) slot.most_sent = sent.rack;
         slot.posted = sent;
         slot.answer = answer;
     }
-    reschedule();
+    next_due_ = std::min(next_due_, due(slot));
     return is_news;
 }
 
@@ -101,7 +104,7 @@ void Link::failed(const RackCall& call, Instant now) {
     slot.in_flight = false;
     slot.done_at = now;
     ++slot.failures;
-    reschedule();
+    next_due_ = std::min(next_due_, due(slot));
 }
 
 void Link::compare(const std::vector<std::string>& listed, Instant asked_at, std::optional<Seconds> lapse) {

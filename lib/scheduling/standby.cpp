@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <tuple>
+#include <numeric>
 
 namespace precool::scheduling {
 namespace {
@@ -16,30 +16,12 @@ constexpr Seconds quote_lasts{600};
 
 /// What could still start on the node, at nameplate.
 Watts free_watts(const View& view, NodeId node) {
+    const Ledger::Use& use = view.ledger.use(node);
+    const Watts free = view.estimator.ceiling(node) - use.nameplate;
+    if (free <= Watts{0}) return Watts{0};
     const NodeState& state = view.cluster.nodes[node];
-    if (!state.known || !state.up || state.asleep || view.cluster.fenced[node]) return Watts{0};
-    Watts free = view.estimator.ceiling(node);
-    int cpus = state.cpus;
-    for (const auto& tenant : view.ledger.tenants(node)) {
-        free -= tenant.estimate().nameplate;
-        cpus -= tenant.share().cpus;
-    }
-    return cpus > 0 ? std::max(free, Watts{0}) : Watts{0};
-}
-
-/// The racks in the order in which Slurm hands out their nodes.
-std::vector<RackId> in_slurms_order(const View& view) {
-    std::vector<std::pair<std::uint32_t, RackId>> weights;
-    weights.reserve(view.site.racks.size());
-    for (RackId rack = 0; rack < view.site.racks.size(); ++rack) {
-        std::uint32_t least = std::numeric_limits<std::uint32_t>::max();
-        for (const NodeId node : view.site.racks[rack].nodes) least = std::min(least, view.cluster.nodes[node].weight);
-        weights.emplace_back(least, rack);
-    }
-    if (!std::ranges::is_sorted(weights)) std::ranges::sort(weights);
-    std::vector<RackId> order(weights.size());
-    std::ranges::transform(weights, order.begin(), [](const auto& entry) { return entry.second; });
-    return order;
+    const bool is_open = state.known && state.up && !state.asleep && !view.cluster.fenced[node];
+    return is_open && use.cpus < state.cpus ? free : Watts{0};
 }
 
 /// What the job would add to each rack, once those in its way have left.
@@ -54,6 +36,17 @@ std::map<RackId, Watts> steps_of(const View& view, const Forecast& forecast) {
 }
 
 } // namespace
+
+void Standby::see_weights(const Site& site, const std::vector<NodeState>& nodes) {
+    std::vector<std::uint32_t> least(site.racks.size(), std::numeric_limits<std::uint32_t>::max());
+    for (NodeId node = 0; node < nodes.size(); ++node) {
+        std::uint32_t& weight = least[site.nodes[node].rack];
+        weight = std::min(weight, nodes[node].weight);
+    }
+    order_.resize(least.size());
+    std::iota(order_.begin(), order_.end(), 0);
+    std::ranges::stable_sort(order_, {}, [&](RackId rack) { return least[rack]; });
+}
 
 void Standby::saw_start(const Booking& booking, Instant now) {
     Start start{.at = now};
@@ -110,7 +103,7 @@ std::map<RackId, Watts> Standby::choose(const View& view, const std::optional<Fo
         for (const auto& [rack, step] : steps_of(view, *next_in_line)) afford(rack, step);
 
     Watts uncovered = expected_step(view.now);
-    for (const RackId rack : in_slurms_order(view)) {
+    for (const RackId rack : order_) {
         if (uncovered <= Watts{0} || budget <= LitresPerMinute{0}) break;
         Watts free;
         for (const NodeId node : view.site.racks[rack].nodes) free += free_watts(view, node);

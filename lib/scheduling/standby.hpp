@@ -10,6 +10,8 @@ namespace precool::scheduling {
 /// Picks the racks that keep enough flow for a job to start at once: those whose nodes Slurm hands out next.
 class Standby {
   public:
+    void see_weights(const Site& site, const std::vector<NodeState>& nodes);
+
     /// Learns the size of jobs from each that gets nodes.
     void saw_start(const Booking& booking, Instant now);
 
@@ -38,6 +40,7 @@ class Standby {
     /// How much may start before a valve could answer.
     [[nodiscard]] Watts expected_step(Instant now) const;
 
+    std::vector<RackId> order_; ///< in which Slurm hands out their nodes
     std::deque<Start> starts_;
     Watts usual_;
     std::map<RackId, Quote> quotes_;

@@ -4,7 +4,7 @@ import re
 import subprocess
 
 import pytest
-from waiting import wait_for
+from cluster import wait_for
 
 HEAD = """
 listen = "127.0.0.1:0"

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from waiting import wait_for
+from cluster import wait_for
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples/controllers"
 BINARY = "controller/precool-controller"

@@ -5,7 +5,7 @@ import fcntl
 import json
 
 import pytest
-from waiting import wait_for
+from cluster import wait_for
 
 LOOP = '[[loop]]\nname = "cdu1"\nracks = ["r1"]\ncapacity_w = 300000\nmax_flow_lpm = 420\nramp_lpm_per_s = 3\n'
 

@@ -6,7 +6,7 @@ import subprocess
 import urllib.request
 from contextlib import contextmanager
 
-from waiting import wait_for
+from cluster import wait_for
 
 TOKEN, ADMIN_TOKEN = "scheduler-secret", "admin-secret"
 

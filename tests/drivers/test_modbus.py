@@ -4,9 +4,9 @@ import os
 import time
 
 import pytest
+from cluster import wait_for
 from drivers.harness import rack
 from drivers.modbus_devices import SerialBus, TcpBus, Unit
-from waiting import wait_for
 
 OUTLET, VALVE = 20, 0
 COOL, FULL = 2600, 10000

@@ -6,9 +6,9 @@ import urllib.error
 import urllib.request
 
 import pytest
+from cluster import wait_for
 from drivers.harness import TOKEN, rack
 from prometheus_client.parser import text_string_to_metric_families
-from waiting import wait_for
 
 
 def door(site, name="r1", points=None, **keys):

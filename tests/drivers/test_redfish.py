@@ -6,10 +6,10 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+from cluster import wait_for
 from drivers import redfish_device as redfish
 from drivers.harness import rack
 from drivers.redfish_device import CONNECTOR, DETECTOR, METRICS, PUMP, UNIT, RedfishDevice
-from waiting import wait_for
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import subprocess
 import time
 
 import pytest
+from cluster import wait_for
 from drivers.harness import rack
-from waiting import wait_for
 
 
 @pytest.fixture

@@ -11,10 +11,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from cluster import Cluster, ComposeHosts
+from cluster import Cluster, ComposeHosts, wait_for
 from cluster.stream import mixed, play, tight_layout
 from slurm_support import await_controllers, empty, metric, requests, restart_daemon, started_request
-from waiting import wait_for
 
 # Forwards one port to another, a quarter of a second late each way while the file exists.
 SLOW_LINK = """
@@ -78,12 +77,22 @@ def faults(cluster):
             ["docker", "network", verb, *options, cluster.hosts.network, container], check=True
         )
 
-    # slurmctld gets no SIGKILL. It then forgets what it had not saved, and itself starts a job twice and drains the
-    # node for a "Duplicate jobid", or keeps finished jobs until their time limit.
+    def kill_slurmctld():
+        """When its state is on disk. Else it starts jobs twice or keeps finished ones, as it does without precool."""
+        state, log = cluster.folder / "slurm-state/job_state", cluster.folder / "log/slurmctld.own.log"
+        while True:
+            wait_for(lambda: state.stat().st_mtime > log.stat().st_mtime, "slurmctld to save its state", 120)
+            cluster.signal("slurmctld", signal.SIGSTOP)
+            if state.stat().st_mtime > log.stat().st_mtime:
+                return cluster.stop("slurmctld", signal.SIGKILL)
+            cluster.signal("slurmctld", signal.SIGCONT)
+
     services = ("precoold", "cooling-r1", "slurmctld")
     return [
-        *(stopped(service, signal.SIGTERM) for service in services),
+        stopped("precoold", signal.SIGUSR2),
+        *(stopped(service, signal.SIGTERM) for service in ("cooling-r1", "slurmctld")),
         *(stopped(service, signal.SIGKILL) for service in ("precoold", "cooling-r1")),
+        ("slurmctld SIGKILL", kill_slurmctld, lambda: cluster.start("slurmctld")),
         *map(frozen, services),
         ("partition", link("disconnect"), link("connect", "--alias=cooling-r1")),
         ("slow link", (cluster.folder / "slow").touch, (cluster.folder / "slow").unlink),
@@ -97,13 +106,13 @@ def faults(cluster):
     ]
 
 
-def test_after_every_kind_of_fault_no_job_is_lost_and_nothing_is_left_over(cluster):
+def test_after_every_kind_of_fault_no_job_is_lost_no_rack_overloaded_and_nothing_is_left_over(cluster):
     seed = int(os.environ.get("PRECOOL_SEED", "1"))
     rng = random.Random(seed)
     # An srun fails when it cannot reach slurmctld, with or without precool, and jobs of several nodes run one.
-    jobs = [each for each in mixed(100, seed, seconds=7) if each.command == "sbatch" and "-N1" in each.options]
+    jobs = [each for each in mixed(130, seed, seconds=7) if each.command == "sbatch" and "-N1" in each.options]
     with ThreadPoolExecutor() as pool:
-        stream = pool.submit(play, cluster, jobs, capacity_w=1e9, timeout=1200)
+        stream = pool.submit(play, cluster, jobs, capacity_w=10080, timeout=1200)
         last = sum(each.jobs for each in jobs)
         wait_for(
             lambda: len(cluster.run("squeue", "-h", "-r", "-tall").stdout.splitlines()) == last, "every submission", 300
@@ -120,7 +129,7 @@ def test_after_every_kind_of_fault_no_job_is_lost_and_nothing_is_left_over(clust
         outcome = stream.result()
     print(outcome)
     lost = cluster.run("squeue", "-h", "-tF,CA,NF,TO,BF", "-o%A %T %r %E").stdout
-    assert (outcome.rejected, outcome.unfinished) == (0, 0), lost
+    assert (outcome.rejected, outcome.unfinished, outcome.overloads) == (0, 0, 0), lost
     await_controllers(cluster)
     empty(cluster)
     assert [rack["booked_w"] for rack in cluster.status()["racks"]] == [2400, 2400]

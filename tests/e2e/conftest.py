@@ -1,13 +1,14 @@
 import contextlib
+import copy
 import os
 
 import pytest
 from cluster import Cluster, ComposeHosts, LocalHosts, docker_works
+from slurm_support import await_controllers, close_valves, empty, restart_daemon
 
 
 @pytest.fixture(scope="module", params=["local", "compose"])
 def hosts(request):
-    """A module that runs only on local processes overrides this."""
     if request.param == "local":
         return LocalHosts
     if not docker_works():
@@ -25,6 +26,25 @@ def start_cluster(hosts, build):
             return running.enter_context(Cluster(layout, hosts(), build))
 
         yield start
+
+
+@pytest.fixture
+def cluster(lab):
+    """The module's `lab`. A test may change its layout and files; the next one gets the first ones, and no job."""
+
+    def generation():
+        return lab.pid("precoold"), lab.log("precoold").count("reloaded")
+
+    layout, daemon = copy.deepcopy(lab.layout), generation()
+    yield lab
+    speed, lab.layout = lab.layout.speed, layout
+    lab.write_configuration()
+    if generation() != daemon or not lab.is_up("precoold"):
+        restart_daemon(lab)
+    if speed != layout.speed:
+        close_valves(lab, layout.speed)
+    await_controllers(lab)
+    empty(lab)
 
 
 @pytest.hookimpl(hookwrapper=True)

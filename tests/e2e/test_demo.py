@@ -9,8 +9,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from cluster import LocalHosts
-from waiting import wait_for
+from cluster import LocalHosts, wait_for
 
 
 @pytest.fixture

@@ -1,18 +1,10 @@
 """A backup slurmctld, with a daemon beside each. Two slurmctlds need two hosts, so this runs under compose only."""
 
-import os
-
 import pytest
-from cluster import ComposeHosts, Layout, docker_works
-from slurm_support import PATIENT_RACKS, requests, started_request
-from waiting import wait_for
+from cluster import Layout, wait_for
+from slurm_support import COMPOSE_ONLY, PATIENT_RACKS, requests, started_request
 
-
-@pytest.fixture(scope="module")
-def hosts():
-    if not docker_works():
-        pytest.skip("there is no running Docker with Compose")
-    return lambda: ComposeHosts(os.environ.get("PRECOOL_RELEASE", "bookworm"))
+pytestmark = COMPOSE_ONLY
 
 
 @pytest.fixture(scope="module")

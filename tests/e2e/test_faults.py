@@ -3,21 +3,20 @@
 import signal
 
 import pytest
-from cluster import Layout
+from cluster import Layout, wait_for
 from slurm_support import (
     NO_STANDBY,
     PATIENT_RACKS,
-    await_controllers,
     close_valves,
-    empty,
+    configure,
     events,
     metric,
     release_of,
+    reload,
     requests,
     restart_daemon,
     started_request,
 )
-from waiting import wait_for
 
 BIG = "-N4 --gres=gpu:8"
 
@@ -27,15 +26,6 @@ def lab(start_cluster):
     return start_cluster(
         Layout(racks=1, nodes_per_rack=4, speed=20, precool=dict(NO_STANDBY), controller_racks=PATIENT_RACKS)
     )
-
-
-@pytest.fixture
-def cluster(lab):
-    yield lab
-    if lab.layout.speed != 20:
-        close_valves(lab, speed=20)
-    await_controllers(lab)
-    empty(lab)
 
 
 def run_a_job(cluster):
@@ -127,26 +117,15 @@ def test_controller_down_and_back(cluster):
 
 def test_a_rack_that_is_never_ready_costs_max_hold_s(cluster):
     close_valves(cluster, speed=0.01)
-    cluster.layout.precool["max_hold_s"] = 3
-    cluster.write_configuration()
-    cluster.signal("precoold", signal.SIGHUP)
-    cluster.await_log("precoold", "configuration reloaded")
+    configure(cluster, max_hold_s=3)
     assert "max_hold_s = 3 is over" in release_of(cluster, run_a_job(cluster))["text"]
-    del cluster.layout.precool["max_hold_s"]
-    cluster.write_configuration()
-    restart_daemon(cluster)
 
 
 def test_broken_configuration(cluster):
     cluster.write("precool.toml", "listen = = 1\n")
-    try:
-        cluster.signal("precoold", signal.SIGHUP)
-        cluster.await_log("precoold", "the old configuration stays")
-        job = cluster.sbatch(BIG)
-        started_request(cluster, "r1", job)
-        assert "precool.toml:1" in cluster.log("hooks")
-    finally:
-        cluster.write_configuration()
+    reload(cluster, "the old configuration stays")
+    started_request(cluster, "r1", cluster.sbatch(BIG))
+    assert "precool.toml:1" in cluster.log("hooks")
 
 
 def test_a_restarted_daemon_withdraws_what_ended_meanwhile_and_keeps_the_rest(cluster):
@@ -197,12 +176,9 @@ def test_a_hook_for_a_job_that_is_gone_returns_at_once(cluster):
 def test_without_libprecool_jobs_run_and_check_names_the_cause(cluster):
     cluster.run("cp", cluster.build / "plugin/precool.so", cluster.folder)
     cluster.write("plugstack.conf", f"optional {cluster.folder}/precool.so\n")
-    try:
-        job = run_a_job(cluster)
-        assert f"job {job} goes on without precool: libprecool.so" in cluster.log("r1n1.own")
-        assert "the plugin cannot load libprecool" in cluster.precool("check", check=False).stdout
-    finally:
-        cluster.write_configuration()
+    job = run_a_job(cluster)
+    assert f"job {job} goes on without precool: libprecool.so" in cluster.log("r1n1.own")
+    assert "the plugin cannot load libprecool" in cluster.precool("check", check=False).stdout
 
 
 def test_a_plugin_for_another_release_is_skipped_and_check_says_so(cluster):
@@ -213,12 +189,9 @@ def test_a_plugin_for_another_release_is_skipped_and_check_says_so(cluster):
     (cluster.folder / "other").mkdir()
     (cluster.folder / "other/precool.so").write_bytes(plugin.replace(ours, bytes([0, 8, 19, 0])))
     cluster.write("plugstack.conf", f"optional {cluster.folder}/other/precool.so\n")
-    try:
-        run_a_job(cluster)
-        assert "--wrap" in cluster.run("sbatch", "--help").stdout
-        assert "is built for Slurm 19.08" in cluster.precool("check", check=False).stdout
-    finally:
-        cluster.write_configuration()
+    run_a_job(cluster)
+    assert "--wrap" in cluster.run("sbatch", "--help").stdout
+    assert "is built for Slurm 19.08" in cluster.precool("check", check=False).stdout
 
 
 def test_the_sites_own_prolog_is_chained_and_its_failure_counts(cluster):

@@ -1,24 +1,17 @@
 """The slurmctld hooks alone, the plugin alone, and both."""
 
 import pytest
-from cluster import Layout
-from slurm_support import NO_STANDBY, PATIENT_RACKS, close_valves, empty, events, release_of, started_request
-from waiting import wait_for
+from cluster import Layout, wait_for
+from slurm_support import NO_STANDBY, PATIENT_RACKS, close_valves, events, release_of, started_request
 
 INSTALLS = {"slurmctld hooks": {"plugin": False}, "plugin": {"slurmctld_hooks": False}, "both": {}}
 
 
 @pytest.fixture(scope="module", params=INSTALLS)
 def lab(start_cluster, request):
-    layout = Layout(racks=1, nodes_per_rack=4, precool=NO_STANDBY, controller_racks=PATIENT_RACKS)
+    layout = Layout(racks=1, nodes_per_rack=4, speed=5, precool=NO_STANDBY, controller_racks=PATIENT_RACKS)
     vars(layout).update(INSTALLS[request.param])
     return start_cluster(layout)
-
-
-@pytest.fixture
-def cluster(lab):
-    yield lab
-    empty(lab)
 
 
 @pytest.mark.parametrize("command", ["sbatch", "srun", "salloc"])

@@ -4,12 +4,11 @@ import json
 import re
 
 import pytest
-from cluster import Layout
+from cluster import Layout, wait_for
 from slurm_support import (
     NO_STANDBY,
     PATIENT_RACKS,
     close_valves,
-    empty,
     events,
     features,
     metric,
@@ -18,7 +17,6 @@ from slurm_support import (
     requests,
     started_request,
 )
-from waiting import wait_for
 
 IDLE_RACK = 4 * 600
 
@@ -26,14 +24,6 @@ IDLE_RACK = 4 * 600
 @pytest.fixture(scope="module")
 def lab(start_cluster):
     return start_cluster(Layout(nodes_per_rack=4, speed=20, precool=NO_STANDBY, controller_racks=PATIENT_RACKS))
-
-
-@pytest.fixture
-def cluster(lab):
-    yield lab
-    if lab.layout.speed != 20:
-        close_valves(lab, speed=20)
-    empty(lab)
 
 
 def test_a_batch_job_is_announced_started_and_withdrawn(cluster):

@@ -3,18 +3,14 @@
 import time
 
 import pytest
-from cluster import Layout, LocalHosts
-from slurm_support import NO_STANDBY, await_controllers, events, release_of, requests, started_request
-from waiting import wait_for
+from cluster import Layout, wait_for
+from slurm_support import LOCAL_ONLY, NO_STANDBY, await_controllers, events, release_of, requests, started_request
 
 LEAD_S = 30
 POLL_S = 5
 WHOLE_RACK = "-N4 --gres=gpu:8"
 
-
-@pytest.fixture(scope="module")
-def hosts():
-    return LocalHosts
+pytestmark = LOCAL_ONLY
 
 
 @pytest.fixture(scope="module")

@@ -5,13 +5,19 @@ import io
 import signal
 
 import pytest
-from cluster import Layout
+from cluster import Layout, wait_for
 from history import stand_in_gpus
-from slurm_support import NO_STANDBY, PATIENT_RACKS, empty, events, metric, requests, restart_daemon, started_request
-from waiting import wait_for
-
-# These do not depend on where the programs run.
-local_only = pytest.mark.parametrize("hosts", ["local"], indirect=True)
+from slurm_support import (
+    LOCAL_ONLY,
+    NO_STANDBY,
+    PATIENT_RACKS,
+    empty,
+    events,
+    metric,
+    requests,
+    restart_daemon,
+    started_request,
+)
 
 
 @pytest.fixture(scope="module")
@@ -105,7 +111,7 @@ def test_a_booking_follows_the_job_and_its_warm_up_is_recorded(cluster):
     assert float(record["warm_up_s"]) >= 6
 
 
-@local_only
+@LOCAL_ONLY
 def test_amd_gpus_are_read_from_hwmon(cluster):
     for gpu in range(8):
         (cluster.folder / f"hwmon/hwmon{gpu}").mkdir(parents=True)
@@ -157,7 +163,7 @@ def address_of(cluster, sampler):
     return next(words[7] for words in sockets if words[6] == inode)
 
 
-@local_only
+@LOCAL_ONLY
 def test_node_power_is_learned_where_a_job_has_the_node(cluster):
     stand_in_gpus.use(cluster, "sampler=off")
     cluster.write("nvml/r1n2/power", "600")
@@ -187,7 +193,7 @@ def import_runs(cluster, name):
     wait_for(lambda: cluster.log("precoold").count("job history loaded") > loads, "the import to be picked up")
 
 
-@local_only
+@LOCAL_ONLY
 def test_an_import_is_picked_up_and_a_damaged_file_is_left_alone(cluster):
     import_runs(cluster, "imported")
     assert first_estimate(cluster, "imported")[0] == pytest.approx(1200, rel=0.03)
@@ -217,7 +223,7 @@ signal.pause()
 """
 
 
-@local_only
+@LOCAL_ONLY
 def test_a_stalled_store_delays_no_job_and_loses_no_run(cluster):
     cluster.start("lock", "ctl", ["env", "-C", str(cluster.folder), "/usr/bin/python3", "-c", LOCK])
     cluster.await_log("lock", "locked")
@@ -228,7 +234,7 @@ def test_a_stalled_store_delays_no_job_and_loses_no_run(cluster):
     assert float(stored(cluster, job)["node_watts_peak"]) == 1800
 
 
-@local_only
+@LOCAL_ONLY
 def test_a_full_disk_is_reported_and_the_run_is_stored_when_there_is_room(cluster):
     cluster.stop("precoold")
     command = f"trap '' XFSZ; exec {cluster.build}/daemon/precoold --config={cluster.folder}/precool.toml"

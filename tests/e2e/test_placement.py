@@ -5,10 +5,9 @@ import signal
 from collections import Counter
 
 import pytest
-from cluster import LocalHosts
+from cluster import wait_for
 from cluster.stream import mixed, play, tight_layout
-from slurm_support import empty, events, features, metric, node, restart_daemon, started_request
-from waiting import wait_for
+from slurm_support import LOCAL_ONLY, empty, events, features, metric, node, restart_daemon, started_request
 
 CAPACITY_W = 10080
 HEAVY = "--gres=gpu:8"
@@ -21,10 +20,7 @@ PartitionName=graceful Nodes=ALL PriorityTier=1 PreemptMode=CANCEL GraceTime=2
 PartitionName=pausable Nodes=ALL PriorityTier=1 PreemptMode=SUSPEND OverSubscribe=FORCE:1
 PartitionName=urgent Nodes=ALL PriorityTier=2 PreemptMode=OFF OverSubscribe=FORCE:1"""
 
-
-@pytest.fixture(scope="module")
-def hosts():
-    return LocalHosts
+pytestmark = LOCAL_ONLY
 
 
 @pytest.fixture(scope="module")
@@ -158,6 +154,33 @@ def test_a_clean_stop_leaves_nothing_and_a_steady_cluster_gets_only_renewals(clu
     assert not fenced(cluster)
     assert "cool_" not in cluster.run("sinfo", "-h", "-o%f %b").stdout
     restart_daemon(cluster)
+
+
+def test_a_restart_keeps_the_fence_even_with_a_controller_down(cluster):
+    fill(cluster)
+    before, waiting = fenced(cluster), cluster.sbatch(f"{HEAVY} -C r1")
+    cluster.stop("cooling-r1")
+    try:
+        cluster.stop("precoold", signal.SIGUSR2)
+        restart_daemon(cluster)
+        await_polls(cluster, 4)
+        assert fenced(cluster) >= before
+        assert cluster.job(waiting)["JobState"] == "PENDING"
+    finally:
+        cluster.start_controller("cooling-r1")
+        cluster.await_log("cooling-r1", "listening on")
+
+
+@pytest.mark.parametrize("terms", ["start=now+5", "start=now flags=overlap", "start=now flags=maint"])
+def test_a_reservation_over_fenced_nodes_takes_its_job_at_once(cluster, terms):
+    create = f"scontrol create res=own users={cluster.hosts.user} nodes=r4n[1-4] duration=10 {terms}"
+    cluster.run(*create.split())
+    try:
+        job = cluster.sbatch(f"--reservation=own -N4 {HEAVY}")
+        assert cluster.await_state(job, "RUNNING")["Restarts"] == "0"
+    finally:
+        cluster.cancel_all()
+        cluster.run("scontrol", "delete", "res=own")
 
 
 def test_jobs_in_the_sites_reservation_run_whatever_the_load(cluster):

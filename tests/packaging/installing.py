@@ -7,7 +7,7 @@ import shlex
 import subprocess
 
 import pytest
-from waiting import wait_for
+from cluster import wait_for
 
 SLURM_CONF = """ClusterName=site
 SlurmctldHost=head(127.0.0.1)

@@ -13,7 +13,7 @@ namespace {
 sigset_t awaited_signals() {
     sigset_t set;
     sigemptyset(&set);
-    for (const int number : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&set, number);
+    for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGUSR2}) sigaddset(&set, number);
     return set;
 }
 
@@ -36,7 +36,8 @@ Signal wait_until(Instant deadline) {
         const auto whole = std::chrono::floor<std::chrono::seconds>(left);
         const timespec timeout{.tv_sec = whole.count(), .tv_nsec = (left - whole).count()};
         const int number = sigtimedwait(&set, nullptr, &timeout);
-        if (number > 0) return number == SIGHUP ? Signal::reload : Signal::stop;
+        if (number == SIGHUP) return Signal::reload;
+        if (number > 0) return number == SIGUSR2 ? Signal::restart : Signal::stop;
         if (errno != EINTR) return Signal::none;
     }
 }

@@ -192,9 +192,7 @@ std::optional<Job> Converter::job(const slurm_job_info_t& record) const {
     const auto names_none = [](const char* detail) { return gres_of(detail).empty(); };
     if (std::ranges::all_of(std::span{record.gres_detail_str, record.gres_detail_cnt}, names_none)) {
         const Demand request = demand(record);
-        asked = request.per_node;
-        if (request.gpus > 0 && count_of(asked) == 0)
-            asked.push_back({.type = request.gpu_type, .count = std::ceil(request.gpus / request.nodes)});
+        asked = request.gres_on_each(request.nodes);
     }
     for (std::size_t i = 0; i < granted.size(); ++i) {
         if (!granted[i]) continue;

@@ -18,6 +18,8 @@ constexpr std::uint16_t with_gpus = SHOW_ALL | SHOW_DETAIL | SHOW_LOCAL;
 
 /// Runs a query with the time of its last answer. Null means that nothing has changed.
 template <class Message, auto release> Owned<Message, release> load(std::time_t& last, const char* action, auto query) {
+    // Once the clock has been set back, every change would seem older than the last answer.
+    if (last > std::time(nullptr)) last = 0;
     Message* raw = nullptr;
     if (query(last, &raw) != SLURM_SUCCESS) {
         if (errno == SLURM_NO_CHANGE_IN_DATA) return nullptr;

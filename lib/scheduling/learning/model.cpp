@@ -32,7 +32,7 @@ class Odds {
   public:
     explicit Odds(const Hardware& hardware)
         : idle_{hardware.idle}, nameplate_{hardware.nameplate}, most_{std::max(hardware.ceiling, hardware.nameplate)},
-          step_{std::max((idle_ + most_) / steps, Watts{1e-3})} {}
+          step_{std::max((idle_ + most_) / steps, Watts{1e-3})}, steps_per_watt_{1 / step_.value} {}
 
     void add(Watts added, double chance) { chances_[step_of(added)] += chance; }
 
@@ -70,7 +70,9 @@ class Odds {
 
   private:
     [[nodiscard]] std::size_t step_of(Watts added) const {
-        return static_cast<std::size_t>(std::clamp(std::ceil((idle_ + added) / step_ - 1e-6), 1.0, double{steps}));
+        // Rounds up, but for a rounding error. This runs for each sample of each estimate.
+        const double step = (idle_ + added).value * steps_per_watt_ + (1 - 1e-6);
+        return static_cast<std::size_t>(static_cast<int>(std::clamp(step, 1.0, double{steps})));
     }
     [[nodiscard]] Watts watts_at(std::size_t step) const {
         if (step == step_of(nameplate_)) return nameplate_;
@@ -81,12 +83,13 @@ class Odds {
     Watts nameplate_;
     Watts most_;
     Watts step_;
+    double steps_per_watt_;
     std::array<double, steps + 1> chances_{};
 };
 
 /// What a run on `gpus_then` GPUs would have added on `gpus`.
 Watts rescale(double added, double gpus_then, double gpus, Watts unscaled) {
-    if (gpus_then <= 0) return Watts{added};
+    if (gpus_then <= 0 || gpus_then == gpus) return Watts{added};
     const double fixed = gpus < gpus_then ? std::min(added, unscaled.value) : 0;
     return Watts{fixed + (added - fixed) * gpus / gpus_then};
 }

@@ -168,7 +168,8 @@ class World {
             },
             [this, rack, asked_at = now()](const auto& report) {
                 asking_[rack] = 0;
-                report ? daemon_->see_report(rack, *report, asked_at, now()) : daemon_->miss_report(rack, "lost");
+                report ? daemon_->see_report(rack, *report, asked_at, now())
+                       : daemon_->miss_report(rack, "lost", now());
             });
     }
 

@@ -125,6 +125,18 @@ TEST_CASE("Of jobs that overload a rack in one pass, only those over the line go
           std::vector{Action::wait, Action::wait, Action::requeue, Action::wait});
 }
 
+TEST_CASE("A job that fits its rack but not its loop goes back, unless the loop's other rack is paused") {
+    Rig rig;
+    for (const RackId rack : {0, 1})
+        rig.coordinator.see_report(rack, {.capacity = Watts{5e4}, .loop = "cdu", .loop_capacity = Watts{11'000}},
+                                   rig.now, rig.now);
+    rig.coordinator.see_jobs({running(1, {0}, 8, rig.now), running(2, {4}, 8, rig.now)}, rig.now);
+    CHECK(rig.ask(1) == Action::wait);
+    const bool paused = GENERATE(false, true);
+    rig.coordinator.set_paused(0, paused);
+    CHECK(rig.ask(2) == (paused ? Action::wait : Action::requeue));
+}
+
 TEST_CASE("In observe mode nothing is sent, held or written") {
     Site site = site_of(1, 4);
     site.observe = true;

@@ -159,9 +159,22 @@ TEST_CASE("A new daemon does not take its predecessor's request, or jobs that it
 TEST_CASE("A silent controller keeps its last capacity for a while, then its best") {
     Rig rig{1};
     rig.report(0, {.capacity = Watts{0}});
-    rig.coordinator.miss_report(0, "no answer");
+    rig.coordinator.miss_report(0, "no answer", rig.now);
     CHECK(rig.settle(299) == "xxxx");
     CHECK(rig.settle(2) == "..xx");
+}
+
+TEST_CASE("A new daemon that cannot reach a controller keeps the fence that it finds, for a while") {
+    Coordinator coordinator{site_of(1, 4), nullptr};
+    Cluster cluster = cluster_of(coordinator.site());
+    cluster.fenced = {false, false, true, true};
+    coordinator.see_cluster(cluster);
+    const Instant start{};
+    CHECK(coordinator.place(start).fence == cluster.fenced);
+    coordinator.miss_report(0, "no answer", start);
+    coordinator.miss_report(0, "no answer", start + Seconds{299});
+    CHECK(coordinator.place(start + Seconds{299}).fence == cluster.fenced);
+    CHECK(coordinator.place(start + Seconds{301}).fence == std::vector<bool>(4));
 }
 
 TEST_CASE("The site's features and weights pass through ours and come out unchanged") {

@@ -1,0 +1,104 @@
+"""precool init."""
+
+import os
+import re
+import tomllib
+
+import pytest
+from cluster import Cluster, Layout
+from slurm_support import LOCAL_ONLY, edit, small_racks
+
+pytestmark = LOCAL_ONLY
+
+
+@pytest.fixture(scope="module")
+def lab(start_cluster):
+    return start_cluster(small_racks())
+
+
+def init(cluster, folder, *arguments, check=True):
+    return cluster.precool("--config", folder / "precool.toml", "init", *arguments, check=check)
+
+
+def racks_in(folder):
+    return {rack["name"]: rack["nodes"] for rack in tomllib.loads((folder / "precool.toml").read_text())["rack"]}
+
+
+def test_init_drafts_a_harmless_file_from_the_cluster_and_never_replaces_it(cluster, tmp_path):
+    lines = init(cluster, tmp_path, "--controller", "http://127.0.0.1:1/{rack}").stdout
+    draft = tomllib.loads((tmp_path / "precool.toml").read_text())
+    assert racks_in(tmp_path) == {"r1": "r1n[1-2]", "r2": "r2n[1-2]"}
+    assert (draft["mode"], list(draft["gpu"])) == ("observe", ["h100"])
+    assert draft["rack"][1]["controller"] == "http://127.0.0.1:1/r2"
+    assert re.search(r"optional /\S+/slurm/precool.so daemons=127.0.0.1:6830", lines)
+    tokens = {(tmp_path / f"{rack}.token").read_text() for rack in ("r1", "r2")}
+    assert [len(token) for token in tokens] == [65, 65]
+    assert "2 racks, 4 nodes" in cluster.precool("--config", tmp_path, "check", "--offline").stdout
+    assert "exists; move it away" in init(cluster, tmp_path, check=False).stderr
+    assert tomllib.loads((tmp_path / "precool.toml").read_text()) == draft
+
+
+def test_init_keeps_the_sites_prolog_running_and_its_script_needs_no_precool(cluster, tmp_path):
+    own = cluster.write("own-prolog", "#!/bin/sh\necho own\nexit 7\n", 0o755)
+    edit(cluster, "slurm.conf", f"PrologSlurmctld={cluster.folder}/prolog", f"PrologSlurmctld={own}")
+    edit(cluster, "slurm.conf", "EpilogSlurmctld", "#EpilogSlurmctld")
+    lines = init(cluster, tmp_path).stdout.splitlines()
+    assert [line for line in lines if line and line[0] != "#"] == [f"EpilogSlurmctld={tmp_path}/epilog"]
+    assert f"# PrologSlurmctld={tmp_path}/prolog" in lines
+    for hook, result in {"prolog": (7, "own\n"), "epilog": (0, "")}.items():
+        script = re.sub("program=.*", f"program={tmp_path}/removed", (tmp_path / hook).read_text())
+        ran = cluster.run("sh", "-c", script, check=False)
+        assert (ran.returncode, ran.stdout) == result
+
+
+INVENTORIES = {
+    "plain": "rack,nodes\nA-1,r1n[1-2]\nB-2,r2n[1-2]\n",
+    "quoted lists": 'Nodes,Rack\n"r1n1,r1n2",A-1\n"r2n[1,2]",B-2',
+    "a spreadsheet's": "\ufeffHall 3;;\r\n;;\r\nU;Host name;Rack\r\n4;R1N2;A 1\r\n2;r1n1.hpc.example;a 1\r\n"
+    "42;leaf1;A 1\r\n;;\r\n2;r2n1;B 2\r\n4; r2n2 ;B 2\r\n",
+    "tabs": "Cabinet\tNode\nA-1\tr1n1 r1n2\nB-2\tr2n1,r2n2\n",
+}
+
+
+@pytest.mark.parametrize("kind", INVENTORIES)
+def test_init_reads_an_inventory_however_it_was_saved(cluster, tmp_path, kind):
+    (tmp_path / "racks.csv").write_bytes(INVENTORIES[kind].encode())
+    init(cluster, tmp_path, "--inventory", tmp_path / "racks.csv")
+    assert racks_in(tmp_path) == {"A-1": "r1n[1-2]", "B-2": "r2n[1-2]"}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a,r1n1\n", "found no header"),
+        ("rack,nodes\na,r1n1\n,r1n2\n", "racks.csv:3: r1n2 has no rack"),
+        ("rack,nodes\na,r1n1\nb,r1n1\n", "racks.csv:3: r1n1 is already in rack a"),
+        ("rack,nodes\na,r1n1,r1n2\n", "put quotes around"),
+        ("rack,nodes\na/1,r1n1\na 1,r1n2\n", "would both be named"),
+        ("rack,nodes\na,other\n", "no GPU node has a rack"),
+        ("rack,nodes,controller\na,r1n1,ftp://a.example\n", "not a plain URL"),
+    ],
+)
+def test_init_names_what_is_wrong_with_an_inventory_and_writes_nothing(cluster, tmp_path, text, message):
+    (tmp_path / "racks.csv").write_text(text)
+    assert message in init(cluster, tmp_path, "--inventory", tmp_path / "racks.csv", check=False).stderr
+    assert os.listdir(tmp_path) == ["racks.csv"]
+
+
+def test_init_on_a_cluster_with_a_topology_and_a_gpu_that_nobody_knows(hosts, build, tmp_path):
+    with Cluster(Layout(racks=1, nodes_per_rack=3), hosts(), build) as cluster:
+        for service in ("precoold", *cluster.layout.nodes, "slurmctld"):
+            cluster.stop(service)
+        text = (cluster.folder / "slurm.conf").read_text().replace("gpu,r1", "gpu").replace("h100", "z9")
+        cluster.write("slurm.conf", text + "TopologyPlugin=topology/tree\n")
+        switches = ["leaf1 Nodes=r1n[1-2]", "leaf2 Nodes=r1n3", "spine Switches=leaf[1-2]"]
+        cluster.write("topology.conf", "".join(f"SwitchName={switch}\n" for switch in switches))
+        cluster.start("slurmctld", "ctl", ["slurmctld", "-D", "-c"])
+        cluster.await_log("slurmctld", "Running as primary")
+
+        found = cluster.precool("check", check=False).stdout
+        assert re.search(r'PROBLEM .*r1n\[1-3\] are of the unknown type z9.*\n.*\[gpu."z9"\]', found)
+        assert '[gpu."z9"] are a guess' in init(cluster, tmp_path).stderr
+        assert racks_in(tmp_path) == {"leaf1": "r1n[1-2]", "leaf2": "r1n3"}
+        init(cluster, tmp_path / "by-feature", "--rack-feature", "GP")
+        assert racks_in(tmp_path / "by-feature") == {"gpu": "r1n[1-3]"}
