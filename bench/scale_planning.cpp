@@ -20,6 +20,11 @@ double cpu_ms() { return 1000.0 * static_cast<double>(std::clock()) / CLOCKS_PER
 
 double heap_mb() { return static_cast<double>(mallinfo2().uordblks + mallinfo2().hblkhd) / 1e6; }
 
+double median(std::vector<double> values) {
+    std::ranges::sort(values);
+    return values[values.size() / 2];
+}
+
 void answer_calls(Coordinator& coordinator, Instant now) {
     for (const RackCall& call : coordinator.advance(now))
         coordinator.answered(call, {.standby_flow = LitresPerMinute{10}}, now);
@@ -67,8 +72,7 @@ double median_pass_ms(std::uint32_t racks) {
         cluster.fenced = placement.fence;
         update_nodes(placement.updates, cluster);
     }
-    std::ranges::sort(times);
-    return times[times.size() / 2];
+    return median(times);
 }
 
 void churn() {
@@ -89,12 +93,18 @@ void churn() {
 
 } // namespace
 
-int main(int argc, char** /*argv*/) {
-    const double small = median_pass_ms(125);
-    const double large = median_pass_ms(1250);
+int main() {
+    // By turns, so that a change in the machine's speed meets both.
+    std::vector<double> times;
+    std::vector<double> ratios;
+    for (int round = 0; round < 7; ++round) {
+        const double small = median_pass_ms(125);
+        times.push_back(median_pass_ms(1250));
+        ratios.push_back(times.back() / small);
+    }
     fmt::print(
         "planning pass: {:.1f} ms for 10,000 nodes and 50,000 waiting jobs (target: under 50), {:.1f} times that "
         "of a tenth (target: at most 12)\n",
-        large, large / small);
-    if (argc == 1) churn();
+        median(times), median(ratios));
+    churn();
 }

@@ -3,6 +3,7 @@
 #include "scheduling/constraint.hpp"
 
 #include <algorithm>
+#include <array>
 #include <tuple>
 #include <utility>
 
@@ -33,13 +34,11 @@ class Guesser {
     explicit Guesser(const View& view) : view_{view}, reserved_{reserved_nodes(view, view.now, view.now)} {}
 
     /// Jobs that wait for a time have their own allowance, or a long queue would hide them.
-    [[nodiscard]] bool may_guess(const Job& job) const {
-        return guesses_.at(job.demand.waits == Waits::for_nodes) < most_guesses;
-    }
+    [[nodiscard]] bool may_guess(const Job& job) const { return guesses_[allowance_of(job)] < most_guesses; }
 
     /// An array's waiting tasks share one record, and so one forecast for those that start together.
     std::optional<Forecast> guess(const Job& job, Instant from, Instant until) {
-        ++guesses_[job.demand.waits == Waits::for_nodes];
+        ++guesses_[allowance_of(job)];
         if (std::ranges::any_of(unplaced_, [&](const Job* other) { return asks_the_same(job, *other); })) return {};
         const Need need = need_of(view_, job, reserved_);
         auto forecast = place(job, need, from, until);
@@ -97,6 +96,8 @@ class Guesser {
     }
 
   private:
+    static std::size_t allowance_of(const Job& job) { return job.demand.waits == Waits::for_nodes ? 0 : 1; }
+
     static Counted stays_past(Instant time) {
         return [time](const Booking& booking) {
             // Slurm's times are whole seconds.
@@ -122,7 +123,7 @@ class Guesser {
     const View& view_;
     std::vector<bool> reserved_;
     std::map<NodeId, std::vector<Share>> claimed_;
-    std::map<bool, std::size_t> guesses_{{false, 0}, {true, 0}};
+    std::array<std::size_t, 2> guesses_{};
     std::vector<const Job*> unplaced_;
 };
 
@@ -204,9 +205,9 @@ std::vector<Forecast> Forecaster::forecast(const View& view) {
     Guesser guesser{view};
     for (const Job& job : view.queue) {
         if (forecasts.size() == most_forecasts) break;
-        if (view.ledger.find(job.id) != nullptr) continue;
         const Plan* plan = settings.forecast ? remembered_plan(view, job) : nullptr;
         const bool is_planned = plan != nullptr && plan->start <= horizon;
+        if ((!is_planned && !guesser.may_guess(job)) || view.ledger.find(job.id) != nullptr) continue;
         const bool is_timed = job.demand.waits != Waits::for_nodes;
         const auto eligible = guesser.may_guess(job) ? eligible_at(view, job, ended_jobs_) : std::nullopt;
 

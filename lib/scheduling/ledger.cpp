@@ -18,6 +18,7 @@ const Booking& Ledger::book(Booking booking) {
     const JobId id = booking.job.id;
     release(id);
     Booking& kept = bookings_.emplace(id, std::move(booking)).first->second;
+    index_[id] = &kept;
     kept.racks.clear();
     for (std::size_t i = 0; i < kept.job.shares.size(); ++i) {
         const NodeId node = kept.job.shares[i].node;
@@ -38,19 +39,23 @@ void Ledger::release(JobId id) {
         recount(share.node);
         jobs_in_[site_->nodes[share.node].rack].erase(id);
     }
+    index_.erase(id);
     bookings_.erase(found);
 }
 
 const Booking* Ledger::find(JobId id) const {
-    const auto found = bookings_.find(id);
-    return found != bookings_.end() ? &found->second : nullptr;
+    const auto found = index_.find(id);
+    return found != index_.end() ? found->second : nullptr;
 }
 
 void Ledger::recount(NodeId node) {
     Use& use = uses_[node] = {.added = add_up(node, {})};
     for (const auto& tenant : tenants_[node]) {
         use.nameplate += tenant.estimate().nameplate;
-        use.first_end = std::min(use.first_end, latest_end(tenant.job()).value_or(Instant::max()));
+        const Instant end = latest_end(tenant.job()).value_or(Instant::max());
+        use.first_end = std::min(use.first_end, end);
+        use.last_end = std::max(use.last_end, end);
+        use.has_preemptible = use.has_preemptible || tenant.job().preemptible;
         use.gpus += count_of(tenant.share().gres);
         use.cpus += std::max(tenant.share().cpus, 1);
     }

@@ -52,6 +52,8 @@ class Ledger {
         double gpus = 0;
         int cpus = 0;                       ///< at least 1 for each tenant
         Instant first_end = Instant::max(); ///< of their time limits
+        Instant last_end;
+        bool has_preemptible = false;
     };
     [[nodiscard]] const Use& use(NodeId node) const { return uses_[node]; }
 
@@ -69,6 +71,7 @@ class Ledger {
     const Site* site_;
     const Estimator* estimator_;
     std::map<JobId, Booking> bookings_;
+    std::unordered_map<JobId, const Booking*> index_; ///< each pass looks up every job of the queue
     std::vector<std::vector<Tenant>> tenants_;
     std::vector<Use> uses_;
     std::vector<std::set<JobId>> jobs_in_;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 namespace precool::scheduling {
 namespace {
@@ -38,9 +39,7 @@ class Grouping {
     void set(NodeId id, const NodeState& node, std::string_view available, std::string_view active, int level) {
         if (!node.known) return;
         NodeUpdate update;
-        std::pair features{with_features(node.features, available), with_features(node.active_features, active)};
-        if (!same_features(features.first, node.features) || !same_features(features.second, node.active_features))
-            update.features = std::move(features);
+        update.features = features_for(node, available, active);
         const std::uint32_t base = site_weight(node.weight);
         const std::uint32_t weight = level > 0 && base < weight_step ? weight_mark + level * weight_step + base : base;
         if (weight != node.weight) update.weight = weight;
@@ -56,7 +55,22 @@ class Grouping {
     }
 
   private:
-    std::map<std::pair<decltype(NodeUpdate::features), decltype(NodeUpdate::weight)>, NodeUpdate> groups_;
+    using Features = decltype(NodeUpdate::features);
+
+    /// Nothing if the node has them already. Neighbours mostly get the same answer, so the last is kept.
+    const Features& features_for(const NodeState& node, std::string_view available, std::string_view active) {
+        const auto question = std::tie(node.features, node.active_features, available, active);
+        if (asked_ == question) return answer_;
+        asked_ = question;
+        answer_ = {with_features(node.features, available), with_features(node.active_features, active)};
+        if (same_features(answer_->first, node.features) && same_features(answer_->second, node.active_features))
+            answer_.reset();
+        return answer_;
+    }
+
+    std::tuple<std::string, std::string, std::string, std::string> asked_;
+    Features answer_;
+    std::map<std::pair<Features, decltype(NodeUpdate::weight)>, NodeUpdate> groups_;
 };
 
 /// 0 where the rack can carry all of its nodes; else higher, the fewer whole nodes `spare` can take.

@@ -42,20 +42,20 @@ using Choice = std::vector<const Candidate*>;
 Candidate weigh(const View& view, const Job& job, const Need& need, NodeId node) {
     const Share share = need.share_on(view, node);
     const Estimate estimate = view.estimator.estimate(job, share);
+    const Ledger::Use& use = view.ledger.use(node);
     const Counted stays = [&](const Booking& booking) { return !can_preempt(view.cluster, job, booking.job); };
     Candidate candidate{.node = node,
                         .rack = view.rack_of(node),
-                        .booked = view.ledger.added(node),
+                        .booked = use.added,
                         .own = estimate.added,
                         .ceiling = std::max(view.estimator.ceiling(node), estimate.added),
-                        .free = has_room(view, need, node, {})};
-    candidate.needs_victims = !candidate.free && has_room(view, need, node, stays);
+                        .free = has_room(view, need, node, {}),
+                        .free_at = use.last_end};
+    candidate.needs_victims = !candidate.free && use.has_preemptible && has_room(view, need, node, stays);
     candidate.free = candidate.free || candidate.needs_victims;
     candidate.staying = candidate.needs_victims ? view.ledger.added(node, stays) : candidate.booked;
     if (share.cpus < view.cluster.nodes[node].cpus)
         candidate.leftover = std::max(Watts{0}, candidate.ceiling - estimate.nameplate);
-    for (const auto& tenant : view.ledger.tenants(node))
-        candidate.free_at = std::max(candidate.free_at, latest_end(tenant.job()).value_or(Instant::max()));
     return candidate;
 }
 
@@ -238,11 +238,10 @@ void Turns::claim(const View& view, Draft& draft, Events& events) {
     std::set<std::string_view> served;
     for (const Job& job : view.queue) {
         if (still.size() == most_jobs_considered) break;
-        if (!waits_for_open_nodes(job)) continue;
         // A turn that has begun outlasts the arrival of jobs ahead of it, or a stream of them would starve it.
         const auto known = waiting_.find(job.id);
         const bool has_turn = known != waiting_.end() && !known->second.nodes.empty();
-        if (!has_turn && served.contains(job.partition)) continue;
+        if ((!has_turn && served.contains(job.partition)) || !waits_for_open_nodes(job)) continue;
         Waiting& waiting = still[job.id] = known != waiting_.end() ? known->second : Waiting{.first_since = view.now};
         if (serve(view, draft, job, waiting, events) == Outcome::first_in_line) served.insert(job.partition);
         if (waiting.opened_at) let_in_[job.id] = view.now;
