@@ -76,16 +76,8 @@ Json events(SiteDaemon& daemon, const journal::Query& query) {
 
 Json why(SiteDaemon& daemon, const journal::Query& query) {
     if (!query.job || *query.job == 0) throw Problem{400, "job: give a job id"};
-    const auto present =
-        daemon.engine.inspect([&](const Coordinator& coordinator, Instant now) -> std::optional<std::string> {
-            const Booking* booking = coordinator.ledger().find(*query.job);
-            const auto waiting = std::ranges::find(coordinator.queue(), *query.job, &Job::id);
-            const Job* job = booking != nullptr                     ? &booking->job
-                             : waiting != coordinator.queue().end() ? &*waiting
-                                                                    : nullptr;
-            if (job == nullptr || (query.uid && *query.uid != job->uid)) return std::nullopt;
-            return coordinator.explain(job->id, now);
-        });
+    const auto present = daemon.engine.inspect(
+        [&](const Coordinator& coordinator, Instant now) { return coordinator.explain(*query.job, query.uid, now); });
     return {{"job", *query.job}, {"now", http::or_null(present)}, {"events", events(daemon, query)}};
 }
 

@@ -5,6 +5,7 @@
 #include "page.hpp"
 #include "routes.hpp"
 
+#include <malloc.h>
 #include <pwd.h>
 #include <unistd.h>
 
@@ -105,6 +106,9 @@ class Current {
 
 int run(const std::string& config_file) {
     service::begin();
+    // Slurm's tables take tens of megabytes. Left to itself, glibc keeps them when freed, and from other threads.
+    mallopt(M_ARENA_MAX, 1);
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
     Current current{config_file};
     // One scheduler pass can start thousands of hooks on slurmctld's host, and each keeps a connection while it waits.
     const http::Server server{

@@ -169,10 +169,10 @@ void SlurmLoop::read_jobs() {
     outside_.clear();
     for (const Job& job : jobs->active)
         if (job.shares.empty()) outside_.insert(job.id);
-    const auto queue = std::make_shared<const Queue>(std::move(jobs->queue));
+    const auto queue = std::make_shared<const Queue>(std::move(jobs->queue.front));
     engine_->update([&](Coordinator& coordinator, Instant now) {
         coordinator.see_jobs(jobs->active, now);
-        coordinator.see_queue(queue);
+        coordinator.see_queue(queue, std::move(jobs->queue.behind));
     });
     if (setup_.on_jobs) setup_.on_jobs(*jobs);
     hurry_requeued(*queue);

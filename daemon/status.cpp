@@ -26,15 +26,8 @@ Json coming_starts(const SiteDaemon& daemon, const Coordinator& coordinator, Rac
         if (wanted->stage == Stage::expected)
             entry["start_in_s"] = std::round(std::max(0.0, (wanted->start - now).count()));
         if (wanted->job != 0 && (daemon.config.show_names || !daemon.jobs_are_private())) entry["job"] = wanted->job;
-        if (wanted->job != 0 && daemon.config.show_names) {
-            const Booking* booking = coordinator.ledger().find(wanted->job);
-            const auto waiting = booking != nullptr ? coordinator.queue().end()
-                                                    : std::ranges::find(coordinator.queue(), wanted->job, &Job::id);
-            if (const Job* job = booking != nullptr                     ? &booking->job
-                                 : waiting != coordinator.queue().end() ? &*waiting
-                                                                        : nullptr)
-                entry.update({{"name", job->name}, {"user", job->user}});
-        }
+        if (const Job* job = daemon.config.show_names ? coordinator.find_job(wanted->job) : nullptr)
+            entry.update({{"name", job->name}, {"user", job->user}});
         coming.push_back(std::move(entry));
     }
     return coming;

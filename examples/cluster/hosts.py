@@ -130,6 +130,7 @@ class ComposeHosts(Hosts):
                 "image": self._image,
                 "container_name": self.container(name),
                 "hostname": name,
+                "extra_hosts": ["any:0.0.0.0"],  # slurmctld 24.11 looks this up, and no name server is in reach
                 "init": True,
                 "command": ["sleep", "infinity"],
                 "stop_grace_period": "1s",

@@ -3,6 +3,7 @@
 #include "scheduling/announce.hpp"
 #include "scheduling/fence.hpp"
 #include "scheduling/node_update.hpp"
+#include "scheduling/queue.hpp"
 #include "scheduling/standby.hpp"
 
 #include <utility>
@@ -46,7 +47,10 @@ class Coordinator {
     void see_jobs(const std::vector<Job>& jobs, Instant now);
     void see_job(const Job& job, Instant now);
     void see_end(JobId id, Instant now);
-    void see_queue(std::shared_ptr<const Queue> queue) { queue_ = std::move(queue); }
+    void see_queue(std::shared_ptr<const Queue> queue, std::vector<QueueCut::Behind> behind = {}) {
+        queue_ = std::move(queue);
+        behind_ = std::move(behind);
+    }
 
     /// Another daemon acts. Until jobs are seen again, requests with our ids are taken to be that one's.
     void stand_by() { has_seen_jobs_ = false; }
@@ -82,12 +86,15 @@ class Coordinator {
     /// The bookings that have ended since the last call.
     std::vector<Booking> take_ended() { return std::exchange(ended_, {}); }
 
-    /// What the present state means for a job, in words. Nothing for a job that neither waits nor runs.
-    [[nodiscard]] std::optional<std::string> explain(JobId id, Instant now) const;
+    /// What the present state means for a job, in words. Nothing for a job that neither waits nor runs, or is not of
+    /// the user given.
+    [[nodiscard]] std::optional<std::string> explain(JobId id, std::optional<std::uint32_t> uid, Instant now) const;
+
+    /// In the ledger or in the queue; else null.
+    [[nodiscard]] const Job* find_job(JobId id) const;
 
     [[nodiscard]] const Site& site() const { return site_; }
     [[nodiscard]] const Cluster& cluster() const { return cluster_; }
-    [[nodiscard]] const Queue& queue() const { return *queue_; }
     [[nodiscard]] const Ledger& ledger() const { return ledger_; }
     [[nodiscard]] const Capacities& capacities() const { return capacities_; }
     [[nodiscard]] const Link& link(RackId rack) const { return racks_[rack].link; }
@@ -155,6 +162,7 @@ class Coordinator {
     Capacities capacities_;
     Cluster cluster_;
     std::shared_ptr<const Queue> queue_ = std::make_shared<const Queue>();
+    std::vector<QueueCut::Behind> behind_;
     Turns turns_;
     Forecaster forecaster_;
     Standby standby_;

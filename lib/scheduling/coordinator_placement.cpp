@@ -68,7 +68,20 @@ Placement Coordinator::place(Instant now) {
     return placement;
 }
 
-std::optional<std::string> Coordinator::explain(JobId id, Instant now) const {
+const Job* Coordinator::find_job(JobId id) const {
+    if (const Booking* booking = ledger_.find(id)) return &booking->job;
+    const auto waiting = std::ranges::find(*queue_, id, &Job::id);
+    return waiting != queue_->end() ? &*waiting : nullptr;
+}
+
+std::optional<std::string> Coordinator::explain(JobId id, std::optional<std::uint32_t> uid, Instant now) const {
+    const Job* job = find_job(id);
+    if (job == nullptr) {
+        const auto far = std::ranges::find(behind_, id, &QueueCut::Behind::id);
+        if (far == behind_.end() || uid.value_or(far->uid) != far->uid) return std::nullopt;
+        return fmt::format("It waits behind {} or more jobs of its partition.", QueueCut::depth);
+    }
+    if (uid.value_or(job->uid) != job->uid) return std::nullopt;
     if (const Booking* booking = ledger_.find(id)) {
         const Verdict& verdict = holds_.at(id).verdict;
         if (verdict.action == Verdict::Action::wait && verdict.ready_in > Seconds{0})
@@ -76,8 +89,6 @@ std::optional<std::string> Coordinator::explain(JobId id, Instant now) const {
                                verdict.reason);
         return fmt::format("It has its nodes, and is booked from {}.", booking->estimates.front().basis);
     }
-    const auto job = std::ranges::find(*queue_, id, &Job::id);
-    if (job == queue_->end()) return std::nullopt;
     const std::string forecast = forecast_jobs_.contains(id) ? " Its racks have been told to expect it." : "";
     if (!waits_for_open_nodes(*job)) return "It waits, but not for cooling; squeue gives Slurm's reason." + forecast;
 

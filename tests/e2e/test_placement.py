@@ -12,6 +12,7 @@ from slurm_support import LOCAL_ONLY, empty, events, features, metric, node, res
 CAPACITY_W = 10080
 HEAVY = "--gres=gpu:8"
 PREEMPTION = """MinJobAge=3600
+PriorityType=priority/basic
 PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE,GANG
 PartitionName=gpu Nodes=ALL Default=YES PriorityTier=1 PreemptMode=OFF

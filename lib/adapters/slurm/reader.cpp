@@ -146,23 +146,24 @@ std::optional<Jobs> Reader::jobs() {
     std::map<std::string_view, int> tiers;
     for (const auto& partition : cluster_.partitions) tiers[partition.name] = partition.tier;
     std::vector<std::tuple<int, std::int64_t, std::uint32_t, const slurm_job_info_t*>> order;
-    std::size_t waiting = 0;
+    order.reserve(records.size());
     for (const slurm_job_info_t& record : records) {
         const int tier = record.partition != nullptr ? tiers[record.partition] : 0;
         order.emplace_back(-tier, -std::int64_t{record.priority}, record.job_id, &record);
-        waiting += (record.job_state & JOB_STATE_BASE) == JOB_PENDING ? 1 : 0;
     }
     std::ranges::sort(order);
 
     Jobs jobs;
-    jobs.queue.reserve(waiting);
     for (const auto& [tier, priority, id, record] : order) {
         auto job = convert.job(*record);
         const std::uint32_t state = record->job_state & JOB_STATE_BASE;
         if (!job) jobs.ended.emplace_back(id, state == JOB_COMPLETE || state == JOB_TIMEOUT);
         if (!job) continue;
         job->user = user_name(user_names_, job->uid);
-        (job->state == Job::State::pending ? jobs.queue : jobs.active).push_back(std::move(*job));
+        if (job->state == Job::State::pending)
+            jobs.queue.add(std::move(*job));
+        else
+            jobs.active.push_back(std::move(*job));
     }
     return jobs;
 }

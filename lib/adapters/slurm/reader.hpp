@@ -1,6 +1,6 @@
 #pragma once
 
-#include "scheduling/job.hpp"
+#include "scheduling/queue.hpp"
 
 #include <ctime>
 #include <filesystem>
@@ -19,7 +19,7 @@ scheduling::JobId array_task_job(scheduling::JobId array, std::uint32_t task);
 
 struct Jobs {
     std::vector<scheduling::Job> active; ///< also those whose nodes are all outside the racks, with no shares
-    scheduling::Queue queue;
+    scheduling::QueueCut queue;
     std::vector<std::pair<scheduling::JobId, bool>> ended; ///< true if it ran to its end or its time limit
 };
 

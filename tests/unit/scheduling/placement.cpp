@@ -123,6 +123,25 @@ TEST_CASE("A node of the site's reservation is never fenced, and is charged as o
     CHECK(rig.settle() == ".xx.");
 }
 
+TEST_CASE("The far end of a long queue is only counted, unless a job there may start soon") {
+    QueueCut cut;
+    for (JobId id = 1; id <= 1004; ++id) {
+        Job job = waiting(id, 1, 8);
+        job.uid = 7;
+        if (id == 1002) job.partition = "other";
+        if (id == 1003) job.demand.planned = {0};
+        if (id == 1004) job.demand.waits = Demand::Waits::for_its_time;
+        cut.add(job);
+    }
+    CHECK(cut.front.size() == 1003);
+    Rig rig{1};
+    rig.coordinator.see_queue(std::make_shared<const Queue>(cut.front), cut.behind);
+    CHECK(rig.coordinator.explain(1001, 7, rig.now) == "It waits behind 1000 or more jobs of its partition.");
+    CHECK(!rig.coordinator.explain(1001, 8, rig.now));
+    CHECK(rig.coordinator.explain(1, 7, rig.now));
+    CHECK(!rig.coordinator.explain(1, 8, rig.now));
+}
+
 TEST_CASE("Noise in a controller's capacity causes no writes") {
     Rig rig{1, 9500};
     std::mt19937 random{1};
