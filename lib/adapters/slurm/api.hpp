@@ -7,6 +7,7 @@
 #include <slurm/slurm_errno.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <stdexcept>
 
 /// What the adapter's source files share: errors, and the differences between Slurm's releases.
@@ -22,7 +23,11 @@ inline std::string text_of(const char* text) { return text != nullptr ? text : "
 inline slurm_step_id_t job_argument(std::uint32_t id) {
     return {.job_id = id, .step_het_comp = NO_VAL, .step_id = NO_VAL};
 }
+// libslurm exports this, and asks for it to be used, but no installed header declares it.
+extern "C" void slurm_xfree_ptr(void* memory);
+using ReservationName = Owned<char, slurm_xfree_ptr>;
 #else
+using ReservationName = Owned<char, free>;
 inline std::uint32_t job_argument(std::uint32_t id) { return id; }
 #endif
 

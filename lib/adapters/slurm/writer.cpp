@@ -70,7 +70,7 @@ bool set_fence(const Site& site, const Fence& fence, const std::vector<bool>& pr
     message.start_time = std::time(nullptr);
     message.users = users.data();
     message.flags = RESERVE_FLAG_IGN_JOBS | RESERVE_FLAG_OVERLAP;
-    if (!Owned<char, free>{slurm_create_reservation(&message)}) fail("create the fence");
+    if (!ReservationName{slurm_create_reservation(&message)}) fail("create the fence");
     return true;
 }
 
