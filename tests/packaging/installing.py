@@ -125,6 +125,9 @@ def test_the_guide_reaches_a_precooled_job_and_removal_leaves_slurm_as_it_was(ro
     # Leave precool something to take out of Slurm.
     site("echo 'capacity_w = 2000' >>/etc/precool/precool.toml; systemctl reload precoold")
     wait_for(lambda: "ReservationName=precool" in site(scheduling), "a fence")
+    site("systemctl restart precoold")
+    assert "resv_delete" not in site("journalctl -u slurmctld"), "a restart leaves the fence standing"
+    assert "Created reservation=precool" in site("journalctl -u slurmctld")
     for step in commands_under(root, "Removing"):
         site(step)
     assert "precool" not in site("ls /usr/sbin /usr/bin /lib/systemd/system; cat /proc/*/comm || true")
@@ -163,7 +166,14 @@ def test_rpmbuild_builds_the_packages(root, tmp_path):
     archive = tmp_path / f"precool-{version}.tar.gz"
     run("git", "archive", f"--prefix=precool-{version}/", "-o", archive, "HEAD", cwd=root)
     # This machine's libraries are not in rpm's database.
-    run("rpmbuild", "-tb", "--nodeps", "--define", f"_topdir {tmp_path}", archive)
+    run(
+        "rpmbuild",
+        "-tb",
+        "--nodeps",
+        f"--define=_topdir {tmp_path}",
+        "--define=meson_options -Doptimization=0",
+        archive,
+    )
     packages = {path.name.split(f"-{version}")[0]: path for path in tmp_path.glob("RPMS/*/*.rpm")}
     assert "/usr/sbin/precoold" in run("rpm", "-qlp", packages["precool-scheduler"])
     assert "libslurm" not in run("rpm", "-qRp", packages["precool-controller"], packages["precool-node"])
