@@ -4,7 +4,7 @@ import json
 from signal import SIGHUP
 
 import pytest
-from cluster import Layout, wait_for
+from cluster import wait_for
 
 LOCAL_ONLY = pytest.mark.parametrize("hosts", ["local"], indirect=True)
 COMPOSE_ONLY = pytest.mark.parametrize("hosts", ["compose"], indirect=True)
@@ -12,14 +12,6 @@ COMPOSE_ONLY = pytest.mark.parametrize("hosts", ["compose"], indirect=True)
 # Racks that run fast also forget fast. And no rack stands by, so that each start meets a closed valve.
 PATIENT_RACKS = {"*": {"revert_after_s": 86400}}
 NO_STANDBY = {"lead": {"standby_budget_lpm": 0}}
-
-
-def small_racks():
-    """Two racks of two nodes, on cold plates: a door for 40 kW would be ready for two nodes at once."""
-    plates = {"kind": "cold-plate", "setpoint_c": 42, "limit_c": 45, "design_w": 8400}
-    plates |= {"min_flow_lpm": 1, "max_flow_lpm": 17, "curve": [{"supply_c": 32, "lpm_per_kw": 1.44}]}
-    racks = {"*": PATIENT_RACKS["*"] | plates}
-    return Layout(nodes_per_rack=2, speed=20, precool=dict(NO_STANDBY), controller_racks=racks)
 
 
 def requests(cluster, rack):

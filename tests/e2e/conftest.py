@@ -3,8 +3,8 @@ import copy
 import os
 
 import pytest
-from cluster import Cluster, ComposeHosts, LocalHosts, docker_works
-from slurm_support import await_controllers, close_valves, empty, restart_daemon
+from cluster import Cluster, ComposeHosts, Layout, LocalHosts, docker_works
+from slurm_support import NO_STANDBY, PATIENT_RACKS, await_controllers, close_valves, empty, restart_daemon
 
 
 @pytest.fixture(scope="module", params=["local", "compose"])
@@ -26,6 +26,15 @@ def start_cluster(hosts, build):
             return running.enter_context(Cluster(layout, hosts(), build))
 
         yield start
+
+
+@pytest.fixture(scope="module")
+def lab(start_cluster):
+    """Two racks of two nodes, on cold plates: a door for 40 kW would be ready for two nodes at once."""
+    plates = {"kind": "cold-plate", "setpoint_c": 42, "limit_c": 45, "design_w": 8400}
+    plates |= {"min_flow_lpm": 1, "max_flow_lpm": 17, "curve": [{"supply_c": 32, "lpm_per_kw": 1.44}]}
+    racks = {"*": PATIENT_RACKS["*"] | plates}
+    return start_cluster(Layout(nodes_per_rack=2, speed=20, precool=dict(NO_STANDBY), controller_racks=racks))
 
 
 @pytest.fixture

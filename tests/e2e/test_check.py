@@ -11,16 +11,10 @@ from slurm_support import (
     LOCAL_ONLY,
     edit,
     restart_daemon,
-    small_racks,
     started_request,
 )
 
 pytestmark = LOCAL_ONLY
-
-
-@pytest.fixture(scope="module")
-def lab(start_cluster):
-    return start_cluster(small_racks())
 
 
 def problems(cluster):

@@ -6,14 +6,9 @@ import tomllib
 
 import pytest
 from cluster import Cluster, Layout
-from slurm_support import LOCAL_ONLY, edit, small_racks
+from slurm_support import LOCAL_ONLY, edit
 
 pytestmark = LOCAL_ONLY
-
-
-@pytest.fixture(scope="module")
-def lab(start_cluster):
-    return start_cluster(small_racks())
 
 
 def init(cluster, folder, *arguments, check=True):

@@ -172,24 +172,13 @@ def test_a_restart_keeps_the_fence_even_with_a_controller_down(cluster):
         cluster.await_log("cooling-r1", "listening on")
 
 
-@pytest.mark.parametrize("terms", ["start=now+5", "start=now flags=overlap", "start=now flags=maint"])
-def test_a_reservation_over_fenced_nodes_takes_its_job_at_once(cluster, terms):
+@pytest.mark.parametrize("terms", ["start=now", "start=now+5", "start=now flags=overlap", "start=now flags=maint"])
+def test_jobs_in_the_sites_reservation_over_fenced_nodes_run_whatever_the_load(cluster, terms):
     create = f"scontrol create res=own users={cluster.hosts.user} nodes=r4n[1-4] duration=10 {terms}"
     cluster.run(*create.split())
     try:
-        job = cluster.sbatch(f"--reservation=own -N4 {HEAVY}")
-        assert cluster.await_state(job, "RUNNING")["Restarts"] == "0"
-    finally:
-        cluster.cancel_all()
-        cluster.run("scontrol", "delete", "res=own")
-
-
-def test_jobs_in_the_sites_reservation_run_whatever_the_load(cluster):
-    cluster.run(
-        "scontrol", "create", "res=own", f"users={cluster.hosts.user}", "nodes=r4n[1-4]", "start=now", "duration=10"
-    )
-    try:
-        wait_for(lambda: not any(name.startswith("r4") for name in fenced(cluster)), "the fence to yield")
+        if terms == "start=now":
+            wait_for(lambda: not any(name.startswith("r4") for name in fenced(cluster)), "the fence to yield")
         job = cluster.sbatch(f"--reservation=own -N4 {HEAVY}")
         assert cluster.await_state(job, "RUNNING")["Restarts"] == "0"
     finally:

@@ -16,16 +16,10 @@ from slurm_support import (
     reload,
     requests,
     restart_daemon,
-    small_racks,
     started_request,
 )
 
 pytestmark = LOCAL_ONLY
-
-
-@pytest.fixture(scope="module")
-def lab(start_cluster):
-    return start_cluster(small_racks())
 
 
 def as_json(cluster, *arguments):

@@ -21,16 +21,10 @@ from slurm_support import (
     empty,
     events,
     reload,
-    small_racks,
     started_request,
 )
 
 pytestmark = LOCAL_ONLY
-
-
-@pytest.fixture(scope="module")
-def lab(start_cluster):
-    return start_cluster(small_racks())
 
 
 @pytest.fixture(scope="module")
