@@ -1,4 +1,5 @@
 #include "../prolog/chain.hpp"
+#include "adapters/slurm/reader.hpp"
 #include "check.hpp"
 #include "core/owned.hpp"
 #include "core/text.hpp"
@@ -198,7 +199,13 @@ Installed check_hooks(const config::SiteConfig& config, const client::SlurmConf&
     if (!has_prolog && !slurm.lists("prologflags", "alloc") && !slurm.lists("prologflags", "contain"))
         Findings::note(
             "with the plugin alone, salloc is held only at its first step; PrologFlags=Alloc holds it at once");
-    check_timeouts(config, slurm, !has_prolog, findings);
+    const bool holds_on_nodes = !has_prolog || slurm::loses_held_batch_jobs();
+    if (holds_on_nodes && !plugin && config.site.max_hold > Seconds{0})
+        findings.bad(fmt::format("batch jobs do not wait for their racks: Slurm {} would lose those that "
+                                 "PrologSlurmctld holds during a reconfigure",
+                                 Running{}.release),
+                     "add precool.so to plugstack.conf, which holds them on their nodes; or set max_hold_s = 0");
+    check_timeouts(config, slurm, holds_on_nodes && plugin, findings);
     return {.prolog_and_epilog = has_prolog && has_epilog(slurm), .plugin = plugin.has_value()};
 }
 

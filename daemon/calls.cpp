@@ -43,6 +43,7 @@ void admit(SiteDaemon& daemon, const Json& call, bool waits, const http::Respond
          .restart = field<std::uint32_t>(call, "restart"),
          .hint = hint ? std::optional{Watts{*hint}} : std::nullopt,
          .waits = waits,
+         .batch_waits = !call.value("node", "").empty() || !slurm::loses_held_batch_jobs(),
          .is_first = call.value("first", false),
          .answer = [respond, max_hold = daemon.config.site.max_hold](const Verdict& verdict) {
              respond(http::json_response({{"action", verdict.action == Verdict::Action::wait ? "wait" : "go"},

@@ -103,7 +103,9 @@ void Engine::send(RackCall call, Instant now) {
 
 bool Engine::is_answered(Waiter& waiter, Instant now) {
     const Admission& admission = waiter.admission;
-    Verdict verdict = coordinator_.admit(admission.job, admission.restart, admission.hint, admission.waits, now);
+    const Booking* booking = coordinator_.ledger().find(admission.job);
+    const bool waits = admission.waits && (admission.batch_waits || booking == nullptr || !booking->job.batch);
+    Verdict verdict = coordinator_.admit(admission.job, admission.restart, admission.hint, waits, now);
     const Seconds waited = now - waiter.came_at;
     if (verdict.action == Action::look_up) {
         if (!std::exchange(waiter.look_up_asked, true)) errands_.look_ups.insert(admission.job);

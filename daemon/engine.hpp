@@ -16,8 +16,9 @@ struct Admission {
     scheduling::JobId job = 0;
     std::optional<std::uint32_t> restart;
     std::optional<Watts> hint;
-    bool waits = true;     ///< false: answer as soon as the job is booked
-    bool is_first = false; ///< answer as soon as the wait is known, which the hook sees out even if we die
+    bool waits = true;       ///< false: answer as soon as the job is booked
+    bool batch_waits = true; ///< false: likewise, if it is a batch job
+    bool is_first = false;   ///< answer as soon as the wait is known, which the hook sees out even if we die
     std::function<void(const scheduling::Verdict&)> answer;
 };
 

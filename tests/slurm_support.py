@@ -14,6 +14,11 @@ PATIENT_RACKS = {"*": {"revert_after_s": 86400}}
 NO_STANDBY = {"lead": {"standby_budget_lpm": 0}}
 
 
+def holds_batch_jobs(cluster):
+    """From Slurm 25.11 only the plugin may."""
+    return cluster.layout.plugin or cluster.release < (25, 11)
+
+
 def requests(cluster, rack):
     """The requests that a rack's controller has, by id."""
     return {request["id"]: request for request in cluster.rack(rack)["request_details"]}

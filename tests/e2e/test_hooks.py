@@ -2,7 +2,7 @@
 
 import pytest
 from cluster import Layout, wait_for
-from slurm_support import NO_STANDBY, PATIENT_RACKS, close_valves, events, release_of, started_request
+from slurm_support import NO_STANDBY, PATIENT_RACKS, close_valves, events, holds_batch_jobs, release_of, started_request
 
 INSTALLS = {"slurmctld hooks": {"plugin": False}, "plugin": {"slurmctld_hooks": False}, "both": {}}
 
@@ -16,6 +16,8 @@ def lab(start_cluster, request):
 
 @pytest.mark.parametrize("command", ["sbatch", "srun", "salloc"])
 def test_the_job_is_held_once_and_its_heat_meets_an_open_valve(cluster, command):
+    if command == "sbatch" and not holds_batch_jobs(cluster):
+        pytest.skip("on this Slurm only the plugin holds batch jobs")
     close_valves(cluster, speed=5)
     heat = [cluster.heat, "3600", "600"]
     launch = {"sbatch": ["-o/dev/null", "--wrap", " ".join(["srun", *heat])], "srun": heat, "salloc": ["srun", *heat]}
@@ -40,4 +42,20 @@ def test_the_hint_arrives_through_either_hook(cluster):
 
 
 def test_check_accepts_each_way_of_installing(cluster):
-    assert "All is well" in cluster.precool("check").stdout
+    verdict = "All is well" if holds_batch_jobs(cluster) else "batch jobs do not wait for their racks"
+    assert verdict in cluster.precool("check", check=False).stdout
+
+
+@pytest.mark.parametrize("command", ["sbatch", "srun"])
+def test_a_job_that_meets_a_reconfigure_in_its_hold_still_runs(cluster, command):
+    close_valves(cluster, speed=0.01)
+    mark = cluster.folder / f"{command}-ran"
+    launch = ["-o/dev/null", f"--wrap=touch {mark}"] if command == "sbatch" else ["touch", mark]
+    with cluster.popen(command, "-N4", "--gres=gpu:8", *launch):
+        try:
+            wait_for(lambda: mark.exists() or cluster.rack("r1")["load_w"] == 16800, "the announcement")
+            cluster.run("scontrol", "reconfigure")
+            close_valves(cluster, speed=20)
+            wait_for(mark.exists, "the job to run")
+        finally:
+            cluster.cancel_all()

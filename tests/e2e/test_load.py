@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from cluster import Layout, wait_for
-from slurm_support import LOCAL_ONLY, NO_STANDBY, PATIENT_RACKS, close_valves, metric, started_request
+from slurm_support import LOCAL_ONLY, NO_STANDBY, PATIENT_RACKS, close_valves, holds_batch_jobs, metric, started_request
 
 pytestmark = LOCAL_ONLY
 
@@ -37,6 +37,8 @@ def test_thousands_of_polls_leave_the_heap_as_it_was(cluster):
 
 
 def test_the_200_tasks_of_an_array_share_one_hold_and_few_queries(cluster):
+    if not holds_batch_jobs(cluster):
+        pytest.skip("on this Slurm only the plugin holds batch jobs")
     close_valves(cluster, speed=0.01)
     holds = metric(cluster, 'events_total{kind="held"}')
     cluster.run("scontrol", "update", "partition=gpu", "state=down")

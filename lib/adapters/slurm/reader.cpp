@@ -46,6 +46,8 @@ void initialise(const std::filesystem::path& slurm_conf) { slurm_init(slurm_conf
 
 bool controller_answers(int index) { return slurm_ping(index) == SLURM_SUCCESS; }
 
+bool loses_held_batch_jobs() { return SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(25, 11, 0); }
+
 JobId array_task_job(JobId array, std::uint32_t task) {
     job_info_msg_t* raw = nullptr;
     if (slurm_load_job(&raw, job_argument(array), SHOW_ALL) != SLURM_SUCCESS)

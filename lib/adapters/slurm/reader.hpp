@@ -14,6 +14,10 @@ void initialise(const std::filesystem::path& slurm_conf);
 /// Whether the slurmctld of that SlurmctldHost line answers.
 bool controller_answers(int index);
 
+/// From 25.11, a reconfigure or restart kills each PrologSlurmctld, takes that for success, and loses the launch of its
+/// batch job, which then shows as running and never does. Such a job may wait only on its nodes.
+bool loses_held_batch_jobs();
+
 /// The job id of an array's task. Throws std::runtime_error once Slurm has forgotten the task.
 scheduling::JobId array_task_job(scheduling::JobId array, std::uint32_t task);
 
