@@ -278,6 +278,8 @@ int init(const std::string& given, const Arguments& arguments) {
     if (const std::string user = slurm_conf.get("slurmuser", "root"); user != "slurm")
         tell(fmt::format("precoold must run as SlurmUser: set User={} with systemctl edit precoold.", user));
     if (!arguments.simulate) tell("Correct each rack's controller, and copy the rack's token to it.");
+    if (slurm::loses_held_batch_jobs())
+        tell("With this Slurm, batch jobs wait for their racks only where the plugin is.");
     tell("Add the printed lines to slurm.conf, restart slurmctld, start precoold, and then run precool check.");
     // All of stdout is valid in slurm.conf, so it may be appended there.
     fmt::print("\n# precool, for slurm.conf:\n{}{}# For plugstack.conf, if the nodes are to have the plugin:\n"
