@@ -51,9 +51,10 @@ def test_a_job_that_meets_a_reconfigure_in_its_hold_still_runs(cluster, command)
     close_valves(cluster, speed=0.01)
     mark = cluster.folder / f"{command}-ran"
     launch = ["-o/dev/null", f"--wrap=touch {mark}"] if command == "sbatch" else ["touch", mark]
+    holds = cluster.log("precoold").count("held for")
     with cluster.popen(command, "-N4", "--gres=gpu:8", *launch):
         try:
-            wait_for(lambda: mark.exists() or cluster.rack("r1")["load_w"] == 16800, "the announcement")
+            wait_for(lambda: mark.exists() or cluster.log("precoold").count("held for") > holds, "the hold")
             cluster.run("scontrol", "reconfigure")
             close_valves(cluster, speed=20)
             wait_for(mark.exists, "the job to run")

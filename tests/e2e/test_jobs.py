@@ -113,7 +113,7 @@ def test_a_job_without_heat_is_not_held_and_cancelling_a_held_one_withdraws_it(c
     cool = cluster.sbatch("-w r1n1", "true")
     cluster.await_state(cool, "COMPLETED")
     assert release_of(cluster, cool)["kind"] == "unheld"
-    assert cluster.job(held)["JobState"] == "CONFIGURING"
+    assert cluster.job(held)["JobState"] == ("CONFIGURING" if cluster.release < (25, 11) else "RUNNING")
     assert "held for cooling" in cluster.precool("why", str(held)).stdout
     assert not requests(cluster, "r1")[f"lab-{held}-0"]["started"]
     cluster.run("scancel", str(held))

@@ -103,7 +103,7 @@ def test_admission_alone_sends_a_batch_job_back_once(cluster):
     configure(cluster, fence=False)
     fill(cluster, racks=["r1"])
     batch = cluster.sbatch(f"{HEAVY} -C r1")
-    assert cluster.await_state(batch, "RUNNING")["Restarts"] == "1"
+    started_request(cluster, "r1", batch, restart=1)
     assert [event["kind"] for event in events(cluster, batch, "requeued", "overload")] == ["requeued", "overload"]
     assert cluster.run("srun", HEAVY, "-Cr1", "echo", "ran").stdout == "ran\n"
 
