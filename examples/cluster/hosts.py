@@ -153,7 +153,9 @@ class ComposeHosts(Hosts):
         if self._compose:
             owner = f"{os.getuid()}:{os.getgid()}"
             subprocess.run(self.command("ctl", ["chown", "-R", owner, str(self._folder)], {}), capture_output=True)
-            self._run_compose("down", "--timeout", "1")
+            self._run_compose("rm", "--stop", "--force")
+            # Docker now and then keeps the endpoint of a container that is gone, and with it the network.
+            subprocess.run(["docker", "network", "rm", self.network], capture_output=True)
 
     def container(self, host: str) -> str:
         return f"{self._project}-{host}"
