@@ -126,11 +126,11 @@ def test_the_guide_reaches_a_precooled_job_and_removal_leaves_slurm_as_it_was(ro
     site("echo 'capacity_w = 2000' >>/etc/precool/precool.toml; systemctl reload precoold")
     wait_for(lambda: "ReservationName=precool" in site(scheduling), "a fence")
     site("systemctl restart precoold")
-    assert "resv_delete" not in site("journalctl -u slurmctld"), "a restart leaves the fence standing"
-    assert "Created reservation=precool" in site("journalctl -u slurmctld")
+    assert "DELETE_RESERVATION" not in site("sdiag"), "a restart leaves the fence standing"
     for step in commands_under(root, "Removing"):
         site(step)
     assert "precool" not in site("ls /usr/sbin /usr/bin /lib/systemd/system; cat /proc/*/comm || true")
+    assert "DELETE_RESERVATION" in site("sdiag")
     assert site(scheduling) == before
     assert site("srun --gres=gpu:1 hostname").endswith("\nhead\n"), "with the plugin's line forgotten"
     assert site("rm /etc/slurm/plugstack.conf; srun --exclusive --gres=gpu:1 hostname") == "head\n"
