@@ -57,6 +57,7 @@ def test_a_job_that_meets_a_reconfigure_in_its_hold_still_runs(cluster, command)
             wait_for(lambda: mark.exists() or cluster.log("precoold").count("held for") > holds, "the hold")
             cluster.run("scontrol", "reconfigure")
             close_valves(cluster, speed=20)
-            wait_for(mark.exists, "the job to run")
+            # An srun that asks for its step just as the prolog is run again asks next after SlurmctldTimeout.
+            wait_for(mark.exists, "the job to run", 180)
         finally:
             cluster.cancel_all()
