@@ -44,10 +44,10 @@ double median_pass_ms(std::uint32_t racks) {
     std::vector<Job> active;
     for (NodeId node = 0; node < site.nodes.size(); ++node)
         if (node % nodes_per_rack < 4) active.push_back(running(next_id++, {node}, 8, Instant{}));
-    Queue waiting_jobs;
+    QueueCut waiting_jobs;
     for (std::uint32_t i = 0; i < racks * 40; ++i)
-        waiting_jobs.push_back(waiting(10'000'000 + i, 1 + static_cast<int>(random() % 4), 8));
-    const auto queue = std::make_shared<const Queue>(std::move(waiting_jobs));
+        waiting_jobs.add(waiting(10'000'000 + i, 1 + static_cast<int>(random() % 4), 8));
+    const auto queue = std::make_shared<const Queue>(std::move(waiting_jobs.front));
 
     std::vector<double> times;
     for (int pass = 0; pass < 60; ++pass) {
@@ -64,7 +64,7 @@ double median_pass_ms(std::uint32_t racks) {
         const double began = cpu_ms();
         coordinator.see_cluster(cluster);
         coordinator.see_jobs(active, now);
-        coordinator.see_queue(queue);
+        coordinator.see_queue(queue, waiting_jobs.behind);
         coordinator.look_ahead(now);
         const Placement placement = coordinator.place(now);
         answer_calls(coordinator, now);

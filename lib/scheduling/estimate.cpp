@@ -22,7 +22,7 @@ std::string describe(const std::vector<Gres>& taken) {
 } // namespace
 
 Estimator::Estimator(const Site& site, const Evidence* evidence)
-    : site_{&site}, evidence_{evidence}, hardware_(site.nodes.size()) {}
+    : site_{&site}, evidence_{evidence}, hardware_(site.nodes.size()), first_alike_(site.nodes.size()) {}
 
 bool Estimator::see_hardware(const std::vector<NodeState>& nodes) {
     bool changed = false;
@@ -39,6 +39,10 @@ bool Estimator::see_hardware(const std::vector<NodeState>& nodes) {
                          .gpus = gpus,
                          .ceiling = gpus + site_->nodes[id].host};
         changed = true;
+    }
+    for (NodeId id = 1; changed && id < nodes.size(); ++id) {
+        const bool is_alike = nodes[id].gres == nodes[id - 1].gres && nodes[id].cpus == nodes[id - 1].cpus;
+        first_alike_[id] = is_alike ? first_alike_[id - 1] : id;
     }
     return changed;
 }

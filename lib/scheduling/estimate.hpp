@@ -45,6 +45,9 @@ class Estimator {
 
     [[nodiscard]] double gpu_count(NodeId node) const { return hardware_[node].gpu_count; }
 
+    /// The first of the run of neighbours that have this node's GPUs and CPUs.
+    [[nodiscard]] NodeId first_alike(NodeId node) const { return first_alike_[node]; }
+
     /// Its GPUs at their board watts, and as much of `host` as it has of the GPUs or of the CPUs, whichever is more.
     [[nodiscard]] Watts nameplate(const Share& share) const;
 
@@ -67,6 +70,7 @@ class Estimator {
     const Site* site_;
     const Evidence* evidence_;
     std::vector<Hardware> hardware_;
+    std::vector<NodeId> first_alike_;
 };
 
 } // namespace precool::scheduling

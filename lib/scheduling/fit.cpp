@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace precool::scheduling {
 namespace {
@@ -20,6 +21,16 @@ bool is_equipped(const NodeState& node, const std::vector<Gres>& wanted, int cpu
     return node.cpus >= cpus && std::ranges::all_of(wanted, [&](const Gres& gres) {
                return amount(node.gres, gres.kind, gres.type) >= gres.count;
            });
+}
+
+/// A question about a node's GPUs and CPUs, which is put only once to a run of nodes that are alike.
+template <class Ask> auto by_hardware(const View& view, Ask ask) {
+    using Answer = std::invoke_result_t<Ask, const NodeState&>;
+    return [&view, ask, asked = std::optional<NodeId>{}, answer = Answer{}](NodeId id) mutable {
+        const NodeId first = view.estimator.first_alike(id);
+        if (std::exchange(asked, first) != first) answer = ask(view.cluster.nodes[first]);
+        return answer;
+    };
 }
 
 int tier_of(const Cluster& cluster, const Job& job) {
@@ -76,11 +87,14 @@ Need need_of(const View& view, const Job& job, const std::vector<bool>& reserved
 
     double most_gpus = 0;
     int most_cpus = 0;
+    auto can_host = by_hardware(view, [&](const NodeState& node) { return is_equipped(node, demand.per_node, 1); });
+    auto gpus_of =
+        by_hardware(view, [&](const NodeState& node) { return amount(node.gres, Gres::Kind::gpu, demand.gpu_type); });
     const auto consider = [&](NodeId id) {
         const NodeState& node = view.cluster.nodes[id];
-        if (!allowed[id] || !node.known || !node.up || !is_equipped(node, demand.per_node, 1)) return;
+        if (!allowed[id] || !node.known || !node.up || !can_host(id)) return;
         allowed[id] = false;
-        const double gpus = demand.gpus > 0 ? amount(node.gres, Gres::Kind::gpu, demand.gpu_type) : 0;
+        const double gpus = demand.gpus > 0 ? gpus_of(id) : 0;
         const auto has_feature = [&](std::string_view feature) {
             return cooling_promised(feature) || lists_feature(node.active_features, feature);
         };
@@ -98,10 +112,9 @@ Need need_of(const View& view, const Job& job, const std::vector<bool>& reserved
                                         parts_needed(demand.gpus, most_gpus), parts_needed(demand.cpus, most_cpus)});
     need.cpus = static_cast<int>(parts_needed(demand.cpus, static_cast<double>(nodes)));
     need.gres = demand.gres_on_each(nodes);
-    const auto too_small = [&](NodeId id) {
-        const NodeState& node = view.cluster.nodes[id];
+    const auto too_small = by_hardware(view, [&](const NodeState& node) {
         return demand.gpus > 0 ? !is_equipped(node, need.gres, need.cpus) : node.cpus < need.cpus;
-    };
+    });
     const auto optional = need.usable.begin() + static_cast<std::ptrdiff_t>(need.required);
     need.usable.erase(std::remove_if(optional, need.usable.end(), too_small), need.usable.end());
     // Nodes outside every rack can make up the number.

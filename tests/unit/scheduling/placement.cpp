@@ -142,6 +142,22 @@ TEST_CASE("The far end of a long queue is only counted, unless a job there may s
     CHECK(!rig.coordinator.explain(1, 8, rig.now));
 }
 
+TEST_CASE("A job's usable nodes follow each node's own hardware") {
+    const Site site = site_of(1, 6);
+    Cluster cluster = cluster_of(site);
+    cluster.nodes[2].gres = cluster.nodes[3].gres = gpus(4);
+    cluster.nodes[5].cpus = 2;
+    Estimator estimator{site, nullptr};
+    estimator.see_hardware(cluster.nodes);
+    const Ledger ledger{site, estimator};
+    const Queue queue;
+    const View view{.site = site, .cluster = cluster, .estimator = estimator, .ledger = ledger, .queue = queue};
+    Job job = waiting(1, 1, 8);
+    CHECK(need_of(view, job, std::vector<bool>(6)).usable == std::vector<NodeId>{0, 1, 4, 5});
+    job.demand = {.cpus = 4, .gpus = 6};
+    CHECK(need_of(view, job, std::vector<bool>(6)).usable == std::vector<NodeId>{0, 1, 4});
+}
+
 TEST_CASE("Noise in a controller's capacity causes no writes") {
     Rig rig{1, 9500};
     std::mt19937 random{1};
