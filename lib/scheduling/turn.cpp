@@ -39,9 +39,7 @@ struct Candidate {
 
 using Choice = std::vector<const Candidate*>;
 
-Candidate weigh(const View& view, const Job& job, const Need& need, NodeId node) {
-    const Share share = need.share_on(view, node);
-    const Estimate estimate = view.estimator.estimate(job, share);
+Candidate weigh(const View& view, const Job& job, const Need& need, NodeId node, const Estimate& estimate) {
     const Ledger::Use& use = view.ledger.use(node);
     const Counted stays = [&](const Booking& booking) { return !can_preempt(view.cluster, job, booking.job); };
     Candidate candidate{.node = node,
@@ -54,7 +52,7 @@ Candidate weigh(const View& view, const Job& job, const Need& need, NodeId node)
     candidate.needs_victims = !candidate.free && use.has_preemptible && has_room(view, need, node, stays);
     candidate.free = candidate.free || candidate.needs_victims;
     candidate.staying = candidate.needs_victims ? view.ledger.added(node, stays) : candidate.booked;
-    if (share.cpus < view.cluster.nodes[node].cpus)
+    if (!need.exclusive && need.cpus < view.cluster.nodes[node].cpus)
         candidate.leftover = std::max(Watts{0}, candidate.ceiling - estimate.nameplate);
     return candidate;
 }
@@ -63,10 +61,17 @@ Candidate weigh(const View& view, const Job& job, const Need& need, NodeId node)
 std::vector<Candidate> candidates_for(const View& view, const Draft& draft, const Job& job, const Need& need,
                                       const Turns::Waiting& waiting) {
     std::vector<Candidate> candidates;
+    candidates.reserve(need.usable.size());
+    std::optional<std::tuple<NodeId, Watts, Watts>> estimated_for;
+    Estimate estimate;
     for (std::size_t i = 0; i < need.usable.size(); ++i) {
         const NodeId node = need.usable[i];
+        const SiteNode& own = view.site.nodes[node];
+        const std::tuple kind{view.estimator.first_alike(node), own.idle, own.host};
+        if (std::exchange(estimated_for, kind) != kind)
+            estimate = view.estimator.estimate(job, need.share_on(view, node));
         if (draft.marks[node] != Mark::closed)
-            candidates.push_back(weigh(view, job, need, node));
+            candidates.push_back(weigh(view, job, need, node, estimate));
         else if (i < need.required)
             return {};
     }
