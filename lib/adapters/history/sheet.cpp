@@ -40,6 +40,11 @@ std::vector<std::string> possible_separators(std::string_view line) {
     return separators;
 }
 
+bool names_jobs(const Sheet& sheet) {
+    return sheet.column({"jobid", "jobidraw"}) &&
+           sheet.column({"start", "end", "submit", "elapsed", "elapsedraw", "ssinceinitstart"});
+}
+
 } // namespace
 
 std::string Sheet::read_file(const std::filesystem::path& file) {
@@ -65,11 +70,7 @@ std::string Sheet::read_file(const std::filesystem::path& file) {
 }
 
 const Sheet::Kind Sheet::of_jobs{
-    .is_header =
-        [](const Sheet& sheet) {
-            return sheet.column({"jobid", "jobidraw"}) &&
-                   sheet.column({"start", "end", "submit", "elapsed", "elapsedraw", "ssinceinitstart"});
-        },
+    .is_header = names_jobs,
     .lack = "found no header with a job id and a start time; give a trace with the columns job_id, start and end, or "
             "the output of sacct --parsable2 without --noheader"};
 
