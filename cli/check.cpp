@@ -6,7 +6,7 @@
 #include "commands.hpp"
 #include "core/text.hpp"
 #include "daemon_link.hpp"
-#include "io/hostlist/hostlist.hpp"
+#include "io/hostlist/fold.hpp"
 #include "scontrol.hpp"
 #include "services/daemon/controller_calls.hpp"
 #include "services/daemon/prometheus_calls.hpp"

@@ -2,7 +2,7 @@
 #include "commands.hpp"
 #include "core/locate.hpp"
 #include "core/text.hpp"
-#include "io/hostlist/hostlist.hpp"
+#include "io/hostlist/fold.hpp"
 
 #include <fmt/core.h>
 

@@ -3,7 +3,7 @@
 #include "core/text.hpp"
 #include "io/process/child.hpp"
 #ifdef PRECOOL_WITH_SLURM
-#include "io/hostlist/hostlist.hpp"
+#include "io/hostlist/expand.hpp"
 #endif
 
 #include <fmt/core.h>

@@ -9,7 +9,7 @@
 #include "core/locate.hpp"
 #include "core/owned.hpp"
 #include "core/text.hpp"
-#include "io/hostlist/hostlist.hpp"
+#include "io/hostlist/fold.hpp"
 #include "scontrol.hpp"
 
 #include <fcntl.h>

@@ -3,7 +3,7 @@
 #include "adapters/history/sheet.hpp"
 #include "core/text.hpp"
 #include "init.hpp"
-#include "io/hostlist/hostlist.hpp"
+#include "io/hostlist/expand.hpp"
 
 #include <fmt/core.h>
 

@@ -2,7 +2,7 @@
 
 #include "client/settings.hpp"
 #include "init.hpp"
-#include "io/hostlist/hostlist.hpp"
+#include "io/hostlist/fold.hpp"
 
 #include <fmt/ranges.h>
 

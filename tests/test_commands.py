@@ -220,6 +220,12 @@ def test_the_controller_links_nothing_of_slurm(build):
     assert not re.search("slurm|munge", needed)
 
 
+def test_the_agent_outlives_an_upgrade_of_slurm_because_it_does_not_link_it(build):
+    needed = subprocess.check_output(["readelf", "-d", build / "agent/precool-agent"], text=True)
+    assert "libmunge" in needed
+    assert "slurm" not in needed
+
+
 def test_the_libraries_export_only_their_interface(build):
     def exported(binary):
         return set(subprocess.check_output(["nm", "-D", "--defined-only", "-j", build / binary], text=True).split())

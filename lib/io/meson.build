@@ -9,10 +9,14 @@ process = declare_dependency(
     ]),
   dependencies: [core, threads])
 
+hostlist = declare_dependency(
+  link_with: static_library('hostlist', 'hostlist/expand.cpp', dependencies: core),
+  dependencies: core)
+
 config = declare_dependency(
   link_with: static_library('toml-table', 'toml/hosts.cpp', 'toml/series.cpp', 'toml/source.cpp', 'toml/table.cpp',
-    dependencies: [core, toml]),
-  dependencies: core)
+    dependencies: [hostlist, toml]),
+  dependencies: hostlist)
 
 http = declare_dependency(
   link_with: static_library('http', 'http/client.cpp', 'http/json.cpp', 'http/prometheus.cpp', 'http/server.cpp',
@@ -26,7 +30,7 @@ if with_slurm
     link_with: static_library('sqlite', 'sqlite/database.cpp', dependencies: [core, sqlite_library]),
     dependencies: [core, sqlite_library])
 
-  hostlist = declare_dependency(
-    link_with: static_library('hostlist', 'hostlist/hostlist.cpp', dependencies: [core, slurm]),
-    dependencies: core)
+  host_folding = declare_dependency(
+    link_with: static_library('host-folding', 'hostlist/fold.cpp', dependencies: [core, slurm]),
+    dependencies: hostlist)
 endif

@@ -3,7 +3,7 @@
 #include "adapters/settings/policy.hpp"
 #include "core/locate.hpp"
 #include "core/text.hpp"
-#include "io/hostlist/hostlist.hpp"
+#include "io/hostlist/expand.hpp"
 #include "io/http/token.hpp"
 #include "io/toml/hosts.hpp"
 

@@ -2,7 +2,7 @@
 
 #include "cluster/constraint.hpp"
 #include "core/text.hpp"
-#include "io/hostlist/hostlist.hpp"
+#include "io/hostlist/expand.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -5,5 +5,5 @@ slurm_adapter = declare_dependency(
     'session.cpp',
     'user_names.cpp',
     'writer.cpp',
-    dependencies: [hostlist, process, scheduling, slurm]),
-  dependencies: [hostlist, process, scheduling])
+    dependencies: [host_folding, process, scheduling, slurm]),
+  dependencies: [host_folding, process, scheduling])

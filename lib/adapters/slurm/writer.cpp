@@ -1,7 +1,7 @@
 #include "adapters/slurm/writer.hpp"
 
 #include "adapters/slurm/api.hpp"
-#include "io/hostlist/hostlist.hpp"
+#include "io/hostlist/fold.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,7 @@
 #include "io/toml/series.hpp"
 
 #include "core/text.hpp"
+#include "io/hostlist/expand.hpp"
 
 #include <fmt/core.h>
 
@@ -75,21 +76,12 @@ std::vector<Member> expand_series(std::string_view text) {
         refuse("needs exactly one pair of brackets");
 
     std::vector<Member> members;
-    for (std::string_view span : split(text.substr(open + 1, close - open - 1), ',')) {
-        span = trim(span);
-        const std::size_t width = span.substr(0, span.find('-')).size();
-        const auto first = take_number(span);
-        const auto last = take(span, "-") ? take_number(span) : first;
-        if (!first || !last || !span.empty()) refuse("has something other than numbers in its brackets");
-        const std::int64_t from = first.value_or(0);
-        const std::int64_t to = last.value_or(0);
-        if (to < from) refuse("counts downwards");
-        if (members.size() + static_cast<std::size_t>(to - from) >= longest_series)
-            refuse(fmt::format("has over {} names", longest_series));
-        for (std::int64_t number = from; number <= to; ++number)
-            members.push_back(
-                {.name = fmt::format("{}{:0{}}{}", text.substr(0, open), number, width, text.substr(close + 1)),
-                 .number = number});
+    try {
+        for (const std::string& number : expand_numbers(text.substr(open + 1, close - open - 1), longest_series))
+            members.push_back({.name = fmt::format("{}{}{}", text.substr(0, open), number, text.substr(close + 1)),
+                               .number = last_number(number)});
+    } catch (const std::invalid_argument& why) {
+        refuse(why.what());
     }
     return members;
 }

@@ -1,7 +1,7 @@
 #include "services/agent/gpu_order.hpp"
 
 #include "core/text.hpp"
-#include "io/hostlist/hostlist.hpp"
+#include "io/hostlist/expand.hpp"
 
 #include <fmt/core.h>
 

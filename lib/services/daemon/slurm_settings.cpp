@@ -4,7 +4,7 @@
 #include "client/plugstack.hpp"
 #include "cluster/constraint.hpp"
 #include "core/text.hpp"
-#include "io/hostlist/hostlist.hpp"
+#include "io/hostlist/expand.hpp"
 #include "io/process/host.hpp"
 
 #include <fmt/core.h>
