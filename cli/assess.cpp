@@ -4,8 +4,8 @@
 #include "commands.hpp"
 #include "core/text.hpp"
 #include "history_files.hpp"
-#include "html.hpp"
 #include "io/http/json.hpp"
+#include "output_files.hpp"
 
 #include <fmt/ranges.h>
 
@@ -102,8 +102,8 @@ Subject gather(const std::string& config_file, const AssessArguments& arguments)
     config::SiteConfig config = config::load_site_config(config_file, config::Tokens::leave);
     if (config.site.nodes.empty())
         throw std::runtime_error{fmt::format("{}: there is no [[rack]]; add one", config.file.string())};
-    html::spare_inputs({arguments.file, config.file}, {arguments.report});
-    html::spare_inputs(arguments.cooling, {arguments.report});
+    spare_inputs({arguments.file, config.file}, {arguments.report});
+    spare_inputs(arguments.cooling, {arguments.report});
     const history::JobFile file = read_job_file(arguments.file, arguments.time_format);
     Recorded recorded = read_recorded(file, arguments.file, from, until);
     if (recorded.window.seconds() > longest_replay_s)
@@ -120,13 +120,13 @@ int assess(const std::string& config_file, const AssessArguments& arguments) {
     subject.left_out.tell();
     for (const std::string& assumption : subject.assumptions) fmt::print(stderr, "note: {}\n", printable(assumption));
     // A path that cannot be written should not cost minutes to find out.
-    if (!arguments.report.empty()) html::write_file(arguments.report, "");
+    if (!arguments.report.empty()) write_output(arguments.report, "");
     const Assessment found = [&] {
         Progress progress{"Replaying"};
         return replay::assess(subject.study, [&](double share) { progress.show(share); });
     }();
     const Report report = report_on(subject, found, arguments.prices);
-    if (!arguments.report.empty()) html::write_file(arguments.report, page_of(report, subject, found));
+    if (!arguments.report.empty()) write_output(arguments.report, page_of(report, subject, found));
     if (arguments.as_json) {
         fmt::print("{}\n", http::dump_json(json_of(subject, found, report, arguments.prices), 2));
         return 0;

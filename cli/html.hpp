@@ -35,9 +35,5 @@ std::string table(const std::vector<std::vector<std::string>>& rows);
 std::string list(const std::vector<std::string>& items);
 
 std::string page(std::string_view title, std::string_view body);
-void write_file(const std::string& path, const std::string& text);
-
-/// Throws if writing to one of the outputs would destroy one of the inputs.
-void spare_inputs(const std::vector<std::string>& inputs, const std::vector<std::string>& outputs);
 
 } // namespace precool::cli::html

@@ -12,6 +12,7 @@ cli_sources = files(
 # These commands talk to no other program. They are a unit of their own, so that the two halves compile side by side.
 offline_sources = files(
   'html.cpp',
+  'output_files.cpp',
   'recorded.cpp',
   'recorded_spells.cpp',
   'replay.cpp',

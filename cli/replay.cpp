@@ -3,6 +3,7 @@
 #include "core/text.hpp"
 #include "history_files.hpp"
 #include "html.hpp"
+#include "output_files.hpp"
 #include "sim/replay/rivals.hpp"
 #include "sim/replay/track.hpp"
 #include "simulate.hpp"
@@ -229,7 +230,7 @@ void run_replay(const Replay& replay, const std::vector<Policy>& policies, const
     const Study& study = replay.study;
     CsvFile seconds{output.csv, "time_s,rack,power_w,flow_lpm,outlet_c"};
     CsvFile jobs{output.jobs_csv, "job_id,rack,gpus,submit_s,start_s,held_s"};
-    if (!output.report.empty()) html::write_file(output.report, "");
+    if (!output.report.empty()) write_output(output.report, "");
     std::optional<replay::Timeline> timeline;
     std::vector<Entry> entries;
     const bool supply_moves =
@@ -263,7 +264,7 @@ void run_replay(const Replay& replay, const std::vector<Policy>& policies, const
     if (with_supply) try_other_supplies(study, *timeline, entries);
     print_table(table_of(replay, entries, with_supply));
     fmt::print("\n{}", legend_of(replay, entries, with_supply));
-    if (!output.report.empty()) html::write_file(output.report, replay_page(replay, entries, with_supply));
+    if (!output.report.empty()) write_output(output.report, replay_page(replay, entries, with_supply));
 }
 
 } // namespace precool::cli

@@ -2,7 +2,7 @@
 
 #include "commands.hpp"
 #include "core/text.hpp"
-#include "html.hpp"
+#include "output_files.hpp"
 #include "replay.hpp"
 
 #include <fmt/ranges.h>
@@ -59,10 +59,10 @@ int simulate(const SimulateArguments& arguments) {
     const std::vector<Policy> policies = chosen_policies(arguments.policy);
     const config::Table root = config::Table::load(arguments.scenario);
     const std::vector outputs{arguments.csv, arguments.jobs_csv, arguments.report};
-    html::spare_inputs({arguments.scenario}, outputs);
+    spare_inputs({arguments.scenario}, outputs);
     if (root.has("trace") || !arguments.trace.empty()) {
         const config::Table trace = root.table("trace");
-        html::spare_inputs({arguments.trace, trace.path("file", ""), trace.path("ramps", "")}, outputs);
+        spare_inputs({arguments.trace, trace.path("file", ""), trace.path("ramps", "")}, outputs);
         run_replay(read_replay(root, arguments.trace, arguments.window), policies,
                    {.csv = arguments.csv, .jobs_csv = arguments.jobs_csv, .report = arguments.report});
         return 0;
@@ -91,10 +91,10 @@ int simulate(const SimulateArguments& arguments) {
     print_table(tabulate(results, compared));
     fmt::print("\nSimulated, over {:g} s.{}\n", scenario.duration.count(),
                compared ? " supply_c is the warmest that stays within the limit on no more litres than precool." : "");
-    if (!arguments.csv.empty()) html::write_file(arguments.csv, csv_of(scenario, last));
+    if (!arguments.csv.empty()) write_output(arguments.csv, csv_of(scenario, last));
     if (!arguments.report.empty()) {
         const std::string title = std::filesystem::path{arguments.scenario}.filename();
-        html::write_file(arguments.report, html_report(title, scenario, results, compared));
+        write_output(arguments.report, html_report(title, scenario, results, compared));
     }
     return 0;
 }
