@@ -281,8 +281,9 @@ caps.md explains these. They apply to the nodes that have an agent.
 
 *floor_command*
 	This list is a program's whole path and its first arguments. The daemon runs
-	it once when a budget is overloaded even at its GPUs' least limits, and adds
-	the budget's name and the job ids. It gets no shell, and 30 seconds.
+	it when a budget is overloaded even at its GPUs' least limits, and again if
+	another job then starts there. It adds the budget's name and the job ids.
+	The program gets no shell, and 30 seconds.
 
 ## [history]
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "budget/meters.hpp"
 #include "core/units.hpp"
 
 #include <algorithm>
@@ -120,7 +121,7 @@ class Unexplained {
     Watts beyond_lag_;
     Watts lasted_;
     Steady outlasting_lag_{Seconds{15}};
-    RecentPeak booked_{Seconds{10}};
+    RecentPeak booked_{meter_lag};
     Steady lasting_{Seconds{3}};
     RecentPeak kept_{Seconds{150}};
     Steady negated_{Seconds{30}};

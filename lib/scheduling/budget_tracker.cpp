@@ -44,7 +44,7 @@ Account idle_account(const Site& site, const Budgets& budgets, Instant time) {
 BudgetTracker::BudgetTracker(const Site& site, const Estimator& estimator, const Memory& memory, Events& events,
                              Instant now)
     : site_{&site}, estimator_{&estimator}, events_{&events}, racks_(site.racks.size()),
-      queries_{site, memory, events, now}, reductions_{memory.reductions} {
+      queries_{site, memory, events, now}, plan_{memory, events} {
     for (RackId id = 0; id < racks_.size(); ++id) {
         Rack& rack = racks_[id];
         const std::string& name = site.racks[id].name;
@@ -86,7 +86,7 @@ std::map<std::string, BudgetTracker::Loop> BudgetTracker::loops_in(ControllerId 
         // A rack of ours that is polled with another token is charged by its own bookings.
         if (rack_at(controller, rack.name)) continue;
         const Watts load = std::max(rack.load, rack.power.value_or(Watts{0}));
-        if (load > loop.capacity.value_or(no_limit) * 3 + Watts{10'000})
+        if (load > most_believable(loop.capacity.value_or(no_limit)))
             loop.is_nonsense = true;
         else
             loop.foreign_load += std::max(load, Watts{0});
@@ -96,15 +96,14 @@ std::map<std::string, BudgetTracker::Loop> BudgetTracker::loops_in(ControllerId 
 
 /// Takes the figures that cannot be true out of a report, and names them.
 std::set<std::string> BudgetTracker::set_aside(RackId rack, RackReport& report, const Loop& loop) const {
-    // A real overload must still be believed, and a rack may hold servers that Slurm does not know.
     const Watts peak = racks_[rack].known ? racks_[rack].known->recent_peak_capacity.value_or(Watts{0}) : Watts{0};
-    const Watts most = std::max({budgets_[rack].nameplate, report.capacity, peak}) * 3 + Watts{10'000};
+    const Watts rating = std::max({budgets_[rack].nameplate, report.capacity, peak});
     std::set<std::string> kinds;
-    if (report.power && (*report.power > most || *report.power < Watts{-1000})) {
+    if (report.power && !is_believable(*report.power, rating)) {
         kinds.insert("power_w is far beyond what the rack could draw");
         report.power.reset();
     }
-    if (report.load > most || report.load < Watts{0}) {
+    if (report.load > most_believable(rating) || report.load < Watts{0}) {
         kinds.insert("load_w is far beyond what the rack could draw");
         report.load = Watts{0};
     }
@@ -163,43 +162,19 @@ void BudgetTracker::see(const Queried& answer, const Ledger* ledger, Instant now
 }
 
 void BudgetTracker::reduce(Memory::Reduction reduction, Instant now) {
-    const Seconds wait = std::max(Seconds{0}, reduction.from - clock_offset_ - now.time_since_epoch());
-    events_->push_back(
-        {.kind = Kind::reduced,
-         .text = fmt::format("{} is lowered to {:.0f} W in {:.0f} s, for {:.0f} s", reduction.name,
-                             reduction.capacity.value, wait.count(), (reduction.until - reduction.from).count()),
-         .value = reduction.capacity.value});
-    reductions_.push_back(std::move(reduction));
+    plan_.add(std::move(reduction), now);
+    plan_.apply_to(budgets_);
     has_news_ = true;
-    refigure_reductions();
 }
 
 void BudgetTracker::clear_reductions(const std::string& name) {
-    if (std::erase_if(reductions_, [&](const Memory::Reduction& it) { return it.name == name; }) == 0) return;
-    events_->push_back({.kind = Kind::reduced, .text = fmt::format("the reductions of {} are cleared", name)});
+    if (!plan_.clear(name)) return;
+    plan_.apply_to(budgets_);
     has_news_ = true;
-    refigure_reductions();
 }
 
 void BudgetTracker::see_time_of_day(Seconds since_1970, Instant now) {
-    const auto ended = std::erase_if(reductions_, [&](const Memory::Reduction& it) { return it.until <= since_1970; });
-    // The two clocks are never read at quite the same moment, and that must not move any gate.
-    const Seconds offset = since_1970 - now.time_since_epoch();
-    const bool has_stepped = std::chrono::abs(offset - clock_offset_) > Seconds{1};
-    if (has_stepped) clock_offset_ = offset;
-    if (has_stepped || ended > 0) refigure_reductions();
-}
-
-void BudgetTracker::refigure_reductions() {
-    for (BudgetId id = 0; id < budgets_.size(); ++id) {
-        Budget& budget = budgets_[id];
-        budget.reductions.clear();
-        for (const auto& [name, capacity, from, until] : reductions_)
-            if (name == budget.name)
-                budget.reductions.push_back({.capacity = capacity,
-                                             .from = Instant{from - clock_offset_},
-                                             .until = Instant{until - clock_offset_}});
-    }
+    if (plan_.see_time_of_day(since_1970, now)) plan_.apply_to(budgets_);
 }
 
 void BudgetTracker::believe(RackId id, RackReport report, const Loop& loop, std::optional<Watts> booked, Watts posted,
@@ -396,7 +371,7 @@ void BudgetTracker::regroup(Instant now) {
     see_hardware(now);
     for (const auto& [loop, racks] : loop_racks_) refigure_loop(loop);
     refigure_feeds();
-    refigure_reductions();
+    plan_.apply_to(budgets_);
 }
 
 void BudgetTracker::refigure(RackId id, Instant now) {
@@ -461,7 +436,7 @@ void BudgetTracker::set_figures(BudgetId id, Watts capacity, Watts peak, Watts u
 
 void BudgetTracker::remember(Memory& memory) const {
     queries_.remember(memory);
-    memory.reductions = reductions_;
+    memory.reductions = plan_.reductions();
     for (RackId id = 0; id < racks_.size(); ++id) {
         if (racks_[id].known) memory.racks[site_->racks[id].name] = *racks_[id].known;
         if (racks_[id].assumed) memory.assumed[site_->racks[id].name] = *racks_[id].assumed;

@@ -7,6 +7,7 @@
 #include "scheduling/ledger.hpp"
 #include "scheduling/memory.hpp"
 #include "scheduling/queries.hpp"
+#include "scheduling/reduction_plan.hpp"
 
 namespace precool::scheduling {
 
@@ -32,12 +33,10 @@ class BudgetTracker {
     Queries& queries() { return queries_; }
     [[nodiscard]] const Queries& queries() const { return queries_; }
 
-    /// Adds a reduction. Where several overlap, the lowest counts.
+    /// These pass on to the plan of reductions, and bring the budgets up to date with it.
     void reduce(Memory::Reduction reduction, Instant now);
     void clear_reductions(const std::string& name);
-    [[nodiscard]] const std::vector<Memory::Reduction>& reductions() const { return reductions_; }
-
-    /// Reductions go by the time of day, and are forgotten when they have ended.
+    [[nodiscard]] const std::vector<Memory::Reduction>& reductions() const { return plan_.reductions(); }
     void see_time_of_day(Seconds since_1970, Instant now);
 
     /// Tell it of each change of a rack's booked load.
@@ -132,7 +131,6 @@ class BudgetTracker {
     void refigure(RackId id, Instant now);
     void refigure_loop(BudgetId loop);
     void refigure_feeds();
-    void refigure_reductions();
     void set_figures(BudgetId id, Watts capacity, Watts peak, Watts unexplained);
 
     const Site* site_;
@@ -141,8 +139,7 @@ class BudgetTracker {
     std::vector<Rack> racks_;
     std::unordered_map<std::string, RackId> rack_ids_;
     Queries queries_;
-    std::vector<Memory::Reduction> reductions_;
-    Seconds clock_offset_{0}; ///< The time since 1970 is ahead of our own clock by this much.
+    ReductionPlan plan_;
     Budgets budgets_;
     std::vector<std::vector<RackId>> feed_racks_; ///< Each feed has nodes in these racks.
     std::map<BudgetId, std::vector<RackId>> loop_racks_;

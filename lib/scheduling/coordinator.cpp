@@ -235,7 +235,7 @@ void Coordinator::place(Instant now) {
     // A pass may have run out since the cluster was read.
     if (!cluster_.barriers.empty()) cluster_.mark_fenced(now);
     const View present = view(now);
-    faults_.see_loads(fill_.of(present).ledger, caps_.protection(), now);
+    faults_.see_loads(fill_.of(present).ledger, caps_, now);
     requests_.set_outlooks(forecaster_.look_ahead(present, budgets_, requests_));
     // Until each controller has answered or failed, an earlier daemon's fence is all that is known of its racks.
     if (budgets_.is_awaiting()) return slurm_.leave_as_it_is(now);

@@ -38,7 +38,7 @@ std::string account_of(const Memory::Overheating& heat) {
 FaultTracker::FaultTracker(const Site& site, const BudgetTracker& budgets, const Memory& memory, Seconds clock_offset,
                            Events& events)
     : site_{&site}, budgets_{&budgets}, events_{&events}, clock_offset_{clock_offset}, racks_(site.racks.size()),
-      loads_{memory.load_faults} {
+      loads_{memory.load_faults}, recalled_{memory.load_faults} {
     for (RackId id = 0; id < racks_.size(); ++id)
         if (const auto known = memory.conditions.find(site.racks[id].name);
             known != memory.conditions.end() && site.racks[id].controller)
@@ -119,7 +119,23 @@ std::string FaultTracker::key_of(const Budget& budget) const {
     return budget.title() + " of " + site_->nodes[budget.nodes.front()].name;
 }
 
-void FaultTracker::see_loads(const Ledger& ledger, const Protection& protection, Instant now) {
+std::optional<std::string> FaultTracker::fault_of_caps(BudgetId id, bool is_over, const Protection& protection) {
+    // An observer caps nothing.
+    if (site_->observe || !site_->caps.protect) return std::nullopt;
+    if (protection.is_at_floor(id) || protection.is_protected(id)) recalled_.erase(key_of(budgets_->budgets()[id]));
+    if (protection.is_at_floor(id)) return Fault::caps_exhausted;
+    // A budget that placement has filled with capped jobs is as the site wants it.
+    if (protection.is_protected(id) && (is_over || site_->caps.least_speed >= 1)) return Fault::capped;
+    // The agents keep an earlier daemon's caps, so a restart must not end their incident and page for it anew.
+    const auto earlier = recalled_.empty() ? recalled_.end() : recalled_.find(key_of(budgets_->budgets()[id]));
+    for (const char* fault : {Fault::caps_exhausted, Fault::capped})
+        if (earlier != recalled_.end() && earlier->second.contains(fault)) return fault;
+    return std::nullopt;
+}
+
+void FaultTracker::see_loads(const Ledger& ledger, const PowerCaps& caps, Instant now) {
+    const Protection& protection = caps.protection();
+    if (!caps.awaits_agents(now)) recalled_.clear();
     std::map<std::string, Memory::Onsets> loads;
     for (BudgetId id = 0; id < budgets_->budgets().size(); ++id) {
         const Budget& budget = budgets_->budgets()[id];
@@ -127,11 +143,7 @@ void FaultTracker::see_loads(const Ledger& ledger, const Protection& protection,
         const Watts capacity = std::max(budget.capacity_at(now), protection.found_capacity(id).value_or(Watts{0}));
         const bool is_over = ledger.load(budget) + budget.unexplained > capacity + Watts{1};
         if (is_over) faults.emplace_back(Fault::over_capacity);
-        // An observer caps nothing, and a budget that placement has filled with capped jobs is as the site wants it.
-        if (!site_->observe && protection.is_at_floor(id))
-            faults.emplace_back(Fault::caps_exhausted);
-        else if (!site_->observe && protection.is_protected(id) && (is_over || site_->caps.least_speed >= 1))
-            faults.emplace_back(Fault::capped);
+        if (auto fault = fault_of_caps(id, is_over, protection)) faults.push_back(std::move(*fault));
         if (faults.empty()) continue;
         const std::string key = key_of(budget);
         loads[key] = carried_on(loads_[key], faults, since_1970(now));

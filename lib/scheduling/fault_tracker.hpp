@@ -1,7 +1,7 @@
 #pragma once
 
 #include "scheduling/budget_tracker.hpp"
-#include "scheduling/protection.hpp"
+#include "scheduling/power_caps.hpp"
 
 namespace precool::scheduling {
 
@@ -30,10 +30,13 @@ class FaultTracker {
     void see_rack(RackId id, const Ledger& ledger, Instant now);
 
     /// Compares every budget's load with its capacity. The ledger must be the one by which placement goes.
-    void see_loads(const Ledger& ledger, const Protection& protection, Instant now);
+    void see_loads(const Ledger& ledger, const PowerCaps& caps, Instant now);
 
     /// A daemon that stands by does not know the jobs, and so cannot judge a load.
-    void forget_loads() { loads_.clear(); }
+    void forget_loads() {
+        loads_.clear();
+        recalled_.clear();
+    }
 
     void see_end(const Booking& booking);
 
@@ -66,6 +69,7 @@ class FaultTracker {
     void end_overheating(RackId id, const Ledger& ledger);
     void tell_of_overheating(RackId id, const Booking& booking);
     void tell_of_leak(RackId id, const Ledger& ledger);
+    [[nodiscard]] std::optional<std::string> fault_of_caps(BudgetId id, bool is_over, const Protection& protection);
     [[nodiscard]] std::string key_of(const Budget& budget) const;
     [[nodiscard]] Seconds since_1970(Instant now) const { return now.time_since_epoch() + clock_offset_; }
     [[nodiscard]] Seconds age_of(Seconds time, Instant now) const {
@@ -77,7 +81,8 @@ class FaultTracker {
     Events* events_;
     Seconds clock_offset_;
     std::vector<Rack> racks_;
-    std::map<std::string, Memory::Onsets> loads_; ///< These go by `key_of`, since a loop's number may change.
+    std::map<std::string, Memory::Onsets> loads_;    ///< These go by `key_of`, since a loop's number may change.
+    std::map<std::string, Memory::Onsets> recalled_; ///< An earlier daemon saw these, and ours has yet to judge them.
 };
 
 } // namespace precool::scheduling

@@ -96,18 +96,6 @@ std::span<const Board> GpuBoards::of(NodeId node, Instant now) const {
     return heard_at && now - *heard_at < forgotten_after ? std::span{boards} : std::span<const Board>{};
 }
 
-std::vector<const Job*> components_of(const Job& job, const Ledger& ledger) {
-    if (job.het_id == 0) return {&job};
-    std::vector<const Job*> components;
-    for (JobId id = job.het_id;; ++id) {
-        const Booking* part = ledger.find(id);
-        if (part != nullptr && part->job.het_id == job.het_id)
-            components.push_back(&part->job);
-        else if (id > job.id)
-            return components;
-    }
-}
-
 Watts host_watts(const View& view, const Tenant& tenant) {
     const NodeId node = tenant.share().node;
     const Watts whole = view.estimator.node_nameplate(node);

@@ -65,9 +65,6 @@ class GpuBoards {
     bool could_cap_ = false;
 };
 
-/// Gives the booked components of a heterogeneous job, and any other job by itself.
-std::vector<const Job*> components_of(const Job& job, const Ledger& ledger);
-
 /// Gives the part of a tenant's booking that its node draws beside the GPUs, which no cap lowers.
 Watts host_watts(const View& view, const Tenant& tenant);
 

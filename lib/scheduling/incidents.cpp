@@ -64,7 +64,8 @@ void add_jobs(Incident& incident, const Site& site, const Budgets& budgets, cons
               BudgetId budget) {
     for (const NodeId node : site.racks[rack].nodes)
         if (std::ranges::count(budgets.of(node), budget) > 0)
-            for (const Tenant& tenant : ledger.tenants(node)) incident.jobs.insert(tenant.job().id);
+            for (const Tenant& tenant : ledger.tenants(node))
+                if (tenant.job().may_be_suspended()) incident.jobs.insert(tenant.job().id);
 }
 
 } // namespace

@@ -72,6 +72,18 @@ void Ledger::recount(NodeId node) {
     }
 }
 
+std::vector<const Job*> Ledger::components_of(const Job& job) const {
+    if (job.het_id == 0) return {&job};
+    std::vector<const Job*> components;
+    for (JobId id = job.het_id;; ++id) {
+        const Booking* part = find(id);
+        if (part != nullptr && part->job.het_id == job.het_id)
+            components.push_back(&part->job);
+        else if (id > job.id)
+            return components;
+    }
+}
+
 Watts Ledger::added(NodeId node, const Counted& counted) const {
     return counted ? add_up(node, counted) : uses_[node].added;
 }

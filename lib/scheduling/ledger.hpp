@@ -57,6 +57,9 @@ class Ledger {
     [[nodiscard]] const std::vector<Tenant>& tenants(NodeId node) const { return tenants_[node]; }
     [[nodiscard]] const std::set<JobId>& jobs_in(RackId rack) const { return jobs_in_[rack]; }
 
+    /// Gives the booked components of a heterogeneous job, and any other job by itself.
+    [[nodiscard]] std::vector<const Job*> components_of(const Job& job) const;
+
     /// This is what all of a node's tenants take together.
     struct Use {
         Watts added;

@@ -54,7 +54,7 @@ std::vector<Tenant> LostTime::see(const View& view, NodeId node, std::span<const
                 speed = std::min(speed, least_speed_of(board, booked));
         if (speed < 1) slowed.push_back(tenant);
         // The components of a heterogeneous job wait for each other, and each has a time limit of its own.
-        for (const Job* part : components_of(tenant.job(), view.ledger)) note(*part, node, speed, view.now);
+        for (const Job* part : view.ledger.components_of(tenant.job())) note(*part, node, speed, view.now);
     }
     return slowed;
 }

@@ -31,6 +31,7 @@ scheduling = declare_dependency(
     'protection.cpp',
     'queries.cpp',
     'ramp.cpp',
+    'reduction_plan.cpp',
     'reductions.cpp',
     'request_sync.cpp',
     'seating.cpp',

@@ -118,8 +118,7 @@ PowerCaps::Errands PowerCaps::advance(const View& view, Seconds time_of_day) {
     clock_offset_ = time_of_day - view.now.time_since_epoch();
 
     Protection::Verdict verdict{.is_whole = !tracker_->is_awaiting()};
-    if (site_->caps.protect && verdict.is_whole)
-        verdict = protection_.judge(view, view.now - *acts_since_ < agents_return_in);
+    if (site_->caps.protect && verdict.is_whole) verdict = protection_.judge(view, awaits_agents(view.now));
     Errands errands{.watched = std::move(verdict.watched),
                     .floors = std::move(verdict.floors),
                     .carried = std::move(verdict.carried)};
@@ -141,7 +140,7 @@ PowerCaps::Errands PowerCaps::advance(const View& view, Seconds time_of_day) {
         tell(booking.job, cap, view.now);
         entry = cap.in_force() ? std::next(entry) : caps_.erase(entry);
     }
-    if (view.now - *acts_since_ >= agents_return_in) recalled_.clear();
+    if (!awaits_agents(view.now)) recalled_.clear();
 
     const bool had_debts = lost_time_.is_busy();
     errands.extensions = lost_time_.advance(view, time_of_day);
@@ -152,6 +151,8 @@ PowerCaps::Errands PowerCaps::advance(const View& view, Seconds time_of_day) {
     errands.has_news = errands.has_news || verdict.has_news;
     return errands;
 }
+
+bool PowerCaps::awaits_agents(Instant now) const { return !acts_since_ || now - *acts_since_ < agents_return_in; }
 
 Instant PowerCaps::next_due() const {
     if (!acts_since_) return Instant::max();
@@ -217,6 +218,7 @@ std::optional<PowerCaps::Standing> PowerCaps::standing_of(JobId id, Instant now)
     const auto found = caps_.find(id);
     if (found == caps_.end() || !found->second.in_force()) return std::nullopt;
     const Cap& cap = found->second;
+    // Time is given back by the worst curve, but the user is told the speed of the job's own GPUs at the same share.
     const LostTime::Loss loss = lost_time_.loss_of(id);
     return Standing{.job = id,
                     .cap = *cap.in_force(),

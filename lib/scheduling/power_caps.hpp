@@ -58,6 +58,9 @@ class PowerCaps {
     void rest() { acts_since_.reset(); }
     [[nodiscard]] Instant next_due() const;
 
+    /// Says that some agents may have yet to find this daemon, so that it cannot tell which caps are needed.
+    [[nodiscard]] bool awaits_agents(Instant now) const;
+
     /// Puts the caps into a node's orders.
     void amend(NodeId node, protocol::AgentOrders& orders) const;
 

@@ -49,7 +49,8 @@ void rank(const View& view, const std::vector<const Job*>& jobs, std::vector<Cla
 std::vector<JobId> jobs_under(const View& view, const Budget& budget) {
     std::set<JobId> all;
     for (const NodeId node : budget.nodes)
-        for (const Tenant& tenant : view.ledger.tenants(node)) all.insert(tenant.job().id);
+        for (const Tenant& tenant : view.ledger.tenants(node))
+            if (tenant.job().may_be_suspended()) all.insert(tenant.job().id);
     return {all.begin(), all.end()};
 }
 
@@ -68,13 +69,12 @@ Protection::Protection(const Site& site, const BudgetTracker& tracker, const Gpu
     if (site.caps.protect && !site.observe) recalled_ = memory.floors;
 }
 
-/// A floor goes on from an earlier daemon, unless the site's program is another or has not heard of every job.
-void Protection::recall_floors(const View& view) {
+/// A floor goes on from an earlier daemon, unless the site's program is another.
+void Protection::recall_floors() {
     const Budgets& budgets = tracker_->budgets();
     for (const Memory::Floor& floor : std::exchange(recalled_, {}))
         for (BudgetId id = 0; id < budgets.size(); ++id) {
             if (budgets[id].title() != floor.budget || floor.command != site_->caps.floor_command) continue;
-            if (!std::ranges::includes(floor.jobs, jobs_under(view, budgets[id]))) continue;
             watches_[id].is_at_floor = true;
             watches_[id].floor = floor;
         }
@@ -269,7 +269,7 @@ Protection::Verdict Protection::judge(const View& view, bool awaits_agents) {
     std::erase_if(newcomers_, [&](const auto& entry) { return entry.second <= view.now; });
     const Budgets& budgets = tracker_->budgets();
     watches_.erase(watches_.lower_bound(budgets.size()), watches_.end());
-    recall_floors(view);
+    recall_floors();
     Verdict verdict;
     Claims claims;
     std::vector<Room> rooms;
@@ -315,7 +315,7 @@ Protection::Verdict Protection::judge(const View& view, bool awaits_agents) {
             watches_.at(target.budget).aim = target.capacity * (1 - usual_margin * target.slack);
         else
             target.slack = 1;
-        for (const Job* job : components_of(*claims.jobs[index], view.ledger))
+        for (const Job* job : view.ledger.components_of(*claims.jobs[index]))
             if (std::ranges::any_of(job->shares, [](const Share& it) { return it.gpu_indices != 0; }))
                 verdict.targets[job->id] = target;
     }
@@ -336,6 +336,8 @@ void Protection::follow_floor(const View& view, BudgetId id, Watch& watch, Watts
                               Verdict& verdict) {
     const Budget& budget = tracker_->budgets()[id];
     const bool is_short = excess > Watts{0};
+    if (is_short && watch.floor && !std::ranges::includes(watch.floor->jobs, jobs_under(view, budget)))
+        call_site(view, id, watch, excess, verdict);
     if (is_short == watch.is_at_floor) return watch.changes_at.reset();
     const bool may_pass = (is_unsure || watch.heat.carried()) && std::ranges::count(tracker_->alarms(id), "leak") == 0;
     const Seconds patience = !is_short  ? (watch.is_protected ? floor_clears_in : Seconds{0})
@@ -348,7 +350,11 @@ void Protection::follow_floor(const View& view, BudgetId id, Watch& watch, Watts
     watch.floor.reset();
     verdict.has_news = true;
     if (!is_short) return tell(Event::Kind::floor, id, "is no longer overloaded at the least limits", 0);
+    call_site(view, id, watch, excess, verdict);
+}
 
+void Protection::call_site(const View& view, BudgetId id, Watch& watch, Watts excess, Verdict& verdict) {
+    const Budget& budget = tracker_->budgets()[id];
     const std::vector<JobId> all = jobs_under(view, budget);
     tell(Event::Kind::floor, id,
          fmt::format("is at least {:.0f} W over capacity even with its GPUs at their least limits; its jobs are {}{}",
@@ -356,6 +362,7 @@ void Protection::follow_floor(const View& view, BudgetId id, Watch& watch, Watts
                      all.size() > most_listed_jobs ? " and more" : ""),
          static_cast<double>(all.size()));
     if (site_->observe) return;
+    verdict.has_news = true;
     verdict.floors.push_back({.budget = budget.name, .jobs = all});
     watch.floor = Memory::Floor{.budget = budget.title(), .command = site_->caps.floor_command, .jobs = all};
 }

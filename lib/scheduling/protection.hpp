@@ -98,7 +98,7 @@ class Protection {
         std::unordered_map<JobId, std::size_t> places;
     };
 
-    void recall_floors(const View& view);
+    void recall_floors();
     [[nodiscard]] bool is_overbooked(const View& view, const Budget& budget) const;
     [[nodiscard]] bool is_at_risk(const View& view, BudgetId id) const;
     void survey_node(const View& view, NodeId node, Survey& survey, Claims& claims) const;
@@ -110,6 +110,7 @@ class Protection {
     [[nodiscard]] double slack_of(Watch& watch, const Survey& survey, Watts capacity, Instant now) const;
     void set_protected(BudgetId id, Watch& watch, bool is_protected, Watts wanted, Watts capacity);
     void follow_floor(const View& view, BudgetId id, Watch& watch, Watts excess, bool is_unsure, Verdict& verdict);
+    void call_site(const View& view, BudgetId id, Watch& watch, Watts excess, Verdict& verdict);
     void tell(Event::Kind kind, BudgetId id, const std::string& text, double value);
 
     const Site* site_;

@@ -9,8 +9,6 @@
 namespace precool::scheduling {
 namespace {
 
-// A meter and its exporter may still show a job for this long after its end.
-constexpr Seconds meter_lag{10};
 constexpr double large_change = 0.1;
 constexpr double most_queries_per_s = 50;
 
@@ -51,10 +49,8 @@ std::string fault_of(const Site& site, const Queried& answer, Watts nameplate) {
     if (answer.age > site.prometheus.max_age)
         return fmt::format("its samples are older than max_age_s, {:g} s", site.prometheus.max_age.count());
     if (answer.query.kind == Query::Kind::capacity) return {};
-    // A real overload must still be believed, and the meter may also serve machines that Slurm does not know.
     const Watts rating = rating_of(site, answer.query.budget);
-    const Watts most = std::max(nameplate, rating < no_limit ? rating : Watts{0}) * 3 + Watts{10'000};
-    if (answer.watts > most || answer.watts < Watts{-1000})
+    if (!is_believable(answer.watts, std::max(nameplate, rating < no_limit ? rating : Watts{0})))
         return fmt::format("{:g} W cannot be true", answer.watts.value);
     return {};
 }

@@ -9,9 +9,6 @@
 
 namespace precool::scheduling {
 
-/// Nodes that are switched on draw more than this share of their idle watts.
-constexpr double least_of_idle = 0.02;
-
 /// Prometheus is to be asked for one figure of a rack or a feed.
 struct Query {
     enum class Kind : std::uint8_t { power, capacity };

@@ -1,5 +1,6 @@
 #include "scheduling/incidents.hpp"
 
+#include "capped.hpp"
 #include "catch.hpp"
 #include "support/rig.hpp"
 
@@ -227,6 +228,47 @@ TEST_CASE("Caps that hold a rack are a warning, and caps that cannot are critica
     rig.controllers.racks[0].capacity = Watts{10'000};
     rig.run(300s);
     CHECK(headlines(rig).empty());
+}
+
+TEST_CASE("An incident of caps keeps its age over a restart, and ends if the new daemon needs no caps") {
+    Capped rig;
+    rig.run_on({0});
+    rig.run_on({1});
+    rig.lower(GENERATE(6000, 2000), 300s);
+    const Lines before = headlines(rig);
+    REQUIRE(before.size() == 1);
+    const auto ages = [&] { return rig.world.daemon()->faults().of(0, rig.now); };
+    const std::vector<Fault> earlier = ages();
+    rig.start();
+    for (int second = 0; second < 60; ++second) {
+        rig.run(1s);
+        REQUIRE(headlines(rig) == before);
+    }
+    for (std::size_t index = 0; index < earlier.size(); ++index)
+        CHECK(ages().at(index).age.count() == Approx(earlier[index].age.count() + 60).margin(2));
+
+    rig.controllers.racks[0].capacity = Watts{9000};
+    rig.start();
+    rig.run(60s);
+    CHECK(headlines(rig).empty());
+}
+
+TEST_CASE("No job is named for suspending while PrologSlurmctld holds it, since Slurm would then never launch it") {
+    Capped rig;
+    const JobId running = rig.run_on({0});
+    rig.controllers.lead = 100s;
+    const JobId held = rig.run_on({1});
+    rig.controllers.racks[0].alarms = {"leak"};
+    rig.lower(0, 20s);
+    REQUIRE(rig.record(held).job.state == Job::State::configuring);
+    CHECK(incidents_in(rig).at(0).jobs == std::set{running});
+    REQUIRE(rig.floors.size() == 1);
+    CHECK(rig.floors[0].jobs == std::vector{running});
+
+    rig.run(200s);
+    CHECK(incidents_in(rig).at(0).jobs == std::set{running, held});
+    REQUIRE(rig.floors.size() == 2);
+    CHECK(rig.floors[1].jobs == std::vector{running, held});
 }
 
 TEST_CASE("An overheating ends when the outlet stays just under its limit, though the controller keeps its alarm") {
