@@ -9,6 +9,8 @@ import subprocess
 import pytest
 from cluster import wait_for
 
+RELEASE = os.environ.get("PRECOOL_RELEASE")
+
 SLURM_CONF = """ClusterName=site
 SlurmctldHost=head(127.0.0.1)
 SlurmUser=slurm
@@ -47,11 +49,26 @@ def commands_under(root, heading):
     return re.search(r"```sh\n(.*?)\n```", section, re.S)[1].splitlines()
 
 
+def checked_out(root, commit, name):
+    checkout = root / f"build-{name}-{RELEASE or 'native'}"
+    checkout.mkdir(exist_ok=True)
+    run("sh", "-c", 'git archive "$1" | tar -x -C "$0"', checkout, commit, cwd=root)
+    return checkout
+
+
+def build_packages(root, checkout, options=""):
+    """Runs the first command of the guide, on this machine or in a container of the chosen release."""
+    command = ["env", f"DEB_BUILD_OPTIONS={options}", commands_under(checkout, "A first pre-cooled job")[0]]
+    if RELEASE:
+        image = subprocess.check_output([root / "tools/cluster-image", RELEASE], text=True).strip()
+        command = ["docker", "run", "--rm", f"--volume={checkout}:/precool", "--workdir=/precool", image, *command]
+    run(*command, cwd=checkout)
+    return checkout / "dist"
+
+
 @pytest.fixture(scope="module")
 def packages(root):
-    """Runs the first command of the guide."""
-    run(commands_under(root, "A first pre-cooled job")[0], cwd=root)
-    return root / "dist"
+    return build_packages(root, checked_out(root, "HEAD", "packages") if RELEASE else root)
 
 
 @pytest.fixture
@@ -154,11 +171,9 @@ def test_the_guide_reaches_a_precooled_job_and_removal_leaves_slurm_as_it_was(ro
 @pytest.fixture
 def first_release(root):
     """A checkout of 0.1.0 with its packages, which is kept, since it never changes."""
-    checkout = root / "build-0.1.0"
+    checkout = checked_out(root, "1fa8396", "0.1.0")
     if not list(checkout.glob("dist/*.deb")):
-        checkout.mkdir(exist_ok=True)
-        run("sh", "-c", 'git archive 1fa8396 | tar -x -C "$0"', checkout, cwd=root)
-        run("packaging/build-debs", cwd=checkout, env=os.environ | {"DEB_BUILD_OPTIONS": "noopt"})
+        build_packages(root, checkout, "noopt")
     return checkout
 
 
