@@ -366,10 +366,11 @@ class Stream {
             line += fmt::format(" {}{}{}{}", id, record.job.shares.empty() ? "?" : "@", fmt::join(nodes, ""),
                                 record.job.pass.empty() ? "" : "p");
         }
-        for (RackId id = 0; rig_.world.daemon() != nullptr && id < healthy_.size(); ++id)
-            if (const Watts more = rig_.world.daemon()->budgets().budgets()[id].unexplained; more > Watts{0})
-                line +=
-                    fmt::format(" r{}:{:.0f}+{:.0f}W", id, rig_.world.daemon()->ledger().load(id).value, more.value);
+        const Coordinator* daemon = rig_.world.daemon();
+        for (BudgetId id = 0; daemon != nullptr && id < daemon->budgets().budgets().size(); ++id)
+            if (const Budget& budget = daemon->budgets().budgets()[id]; budget.unexplained > Watts{0})
+                line += fmt::format(" {}:{:.0f}+{:.0f}W", budget.name, daemon->ledger().load(budget).value,
+                                    budget.unexplained.value);
         fmt::print("{}\n", line);
         if (first_ != 0 && rig_.now - first_since_ > longest_limit && rig_.world.daemon() != nullptr)
             fmt::print("  ? {}: {}\n", first_, rig_.why(first_));
