@@ -43,7 +43,7 @@ KINDS = [
     ("-p side -N2", 8),
     ("-p gpu,side", 4),
     ("--no-requeue", 8),
-    ("--uid=nobody -D /tmp -N2", 4),
+    ("--uid=daemon -D /tmp -N2", 4),
     ("heterogeneous", 4),
 ]
 
@@ -71,7 +71,7 @@ def troubles(cluster):
         return lambda: cluster.precool("assume", "r1", *watts, check=False)
 
     begin, end = silence()
-    create, delete = "create res=own users=nobody start=now duration=60", scontrol("delete res=own")
+    create, delete = "create res=own users=daemon start=now duration=60", scontrol("delete res=own")
     return [
         (scontrol("update node=r2n2 state=drain reason=repair"), scontrol("update node=r2n2 state=resume")),
         (scontrol(f"{create} nodes=r1n[1-4],r2n[1-4] flags=maint,ignore_jobs"), delete),

@@ -93,7 +93,7 @@ def test_a_user_look_up_that_hangs_stops_no_poll(cluster):
     cluster.start("hung", "ctl", ["env", preload, f"{cluster.build}/daemon/precoold"])
     try:
         cluster.await_log("hung", "listening on")
-        job = cluster.sbatch("--uid=nobody -D /tmp --gres=gpu:8")
+        job = cluster.sbatch("--uid=daemon -D /tmp --gres=gpu:8")
         cluster.await_log("hung", f"job {job}: estimated")
         await_polls(cluster, 3)
     finally:

@@ -30,7 +30,7 @@ def cluster(lab):
 
 @contextlib.contextmanager
 def reserved(cluster, terms):
-    cluster.run("scontrol", "create", "res=own", "users=nobody", *terms.split())
+    cluster.run("scontrol", "create", "res=own", "users=daemon", *terms.split())
     try:
         await_polls(cluster, 3)
         yield
