@@ -5,6 +5,7 @@
 #include "core/text.hpp"
 #include "history_files.hpp"
 #include "io/http/json.hpp"
+#include "moments.hpp"
 #include "output_files.hpp"
 
 #include <fmt/ranges.h>

@@ -35,7 +35,7 @@ void add_loop_budget(Site& site, const cooling::LoopSettings& loop, const coolin
     SiteFeed feed{.name = loop.name, .capacity = loop.capacity.value_or(no_limit)};
     for (const std::size_t index : loop.racks) {
         const cooling::RackSettings& rack = settings.racks[index];
-        for (const std::string& name : rack.cools.empty() ? std::vector{rack.name} : rack.cools)
+        for (const std::string& name : rack.served())
             if (const auto id = rack_named(site, name))
                 feed.nodes.insert(feed.nodes.end(), site.racks[*id].nodes.begin(), site.racks[*id].nodes.end());
     }
@@ -108,14 +108,9 @@ void connect_racks(replay::Study& study) {
     site.observe = false;
 }
 
-/// Like the daemon, this charges a budget with the other load of each rack that lies wholly within it.
 replay::Bound bound_of(const Site& site, std::string title, std::vector<NodeId> nodes, Watts other, Watts capacity) {
-    std::map<RackId, std::size_t> counts;
-    for (const NodeId node : nodes) {
-        const SiteNode& own = site.nodes[node];
-        other += own.idle;
-        if (++counts[own.rack] == site.racks[own.rack].nodes.size()) other += site.racks[own.rack].other;
-    }
+    other += site.other_load_within(nodes);
+    for (const NodeId node : nodes) other += site.nodes[node].idle;
     return {.title = std::move(title), .nodes = std::move(nodes), .idle = other, .capacity = capacity};
 }
 

@@ -1,6 +1,7 @@
 #include "assess.hpp"
 #include "core/text.hpp"
-#include "spans.hpp"
+#include "moments.hpp"
+#include "words.hpp"
 
 #include <fmt/core.h>
 
@@ -14,17 +15,6 @@ namespace {
 using replay::Assessment;
 using Section = Report::Section;
 using Water = Judgement::Water;
-
-std::string whole(double value) {
-    const long long rounded = std::llround(value);
-    const long long thousands = rounded / 1000;
-    return thousands == 0 ? std::to_string(rounded)
-                          : fmt::format("{},{:03}", whole(static_cast<double>(thousands)), rounded % 1000);
-}
-
-std::string counted(std::size_t count, std::string_view noun) {
-    return fmt::format("{} {}{}", whole(static_cast<double>(count)), noun, count == 1 ? "" : "s");
-}
 
 std::string lasting(Seconds time) {
     return time.count() < 360'000 ? span_of(std::max(time.count(), 0.0)) : whole(time.count() / 3600) + " h";

@@ -1,12 +1,11 @@
 #include "estimates/backtest.hpp"
 #include "commands.hpp"
 #include "history_files.hpp"
+#include "output_files.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
-#include <fstream>
 #include <memory>
 
 namespace precool::cli {
@@ -27,9 +26,7 @@ void check_split(const BacktestArguments& given) {
     if (given.idle_w && (*given.idle_w < 0 || *given.idle_w >= given.nameplate_w))
         throw std::invalid_argument{"--idle-w must be at least 0 and below --nameplate-w"};
     if (given.risk_pct < 0.1 || given.risk_pct > 25) throw std::invalid_argument{"--risk-pct must be from 0.1 to 25"};
-    std::error_code absent;
-    if (std::filesystem::equivalent(given.trace, given.predictions, absent))
-        throw std::invalid_argument{"--predictions names the trace itself; name another file"};
+    spare_inputs({given.trace}, {given.predictions});
 }
 
 estimates::Hardware hardware_of(const BacktestArguments& given) {
@@ -37,13 +34,6 @@ estimates::Hardware hardware_of(const BacktestArguments& given) {
     const Watts added = Watts{given.nameplate_w} - idle;
     // An unknown idle draw is taken as none for a job that grows, and as a large one for a job that shrinks.
     return {.idle = idle, .nameplate = added, .ceiling = added, .unscaled = given.idle_w ? Watts{0} : added * 0.3};
-}
-
-void write_predictions(const std::string& name, const std::string& text) {
-    std::ofstream file{name, std::ios::binary};
-    file << text;
-    file.close();
-    if (!file) throw std::runtime_error{fmt::format("cannot write {}: {}", name, std::strerror(errno))};
 }
 
 int backtest(const BacktestArguments& given) {
@@ -83,7 +73,7 @@ int backtest(const BacktestArguments& given) {
                               static_cast<double>(seconds) * row->job.nodes / 3600);
         }
     }
-    if (!given.predictions.empty()) write_predictions(given.predictions, predictions);
+    if (!given.predictions.empty()) write_output(given.predictions, predictions);
 
     fmt::print("{:>9} jobs scored\n", scores[0].jobs());
     if (brief > 0) fmt::print("{:>9} skipped: ran for under {} s\n", brief, estimates::shortest_run_s);

@@ -7,9 +7,6 @@
 
 namespace precool::cli {
 
-/// Gives words such as "1 rack" and "2 racks".
-std::string counted(std::size_t count, std::string_view noun);
-
 /// Prints what `precool check` finds, as it finds it.
 class Findings {
   public:
@@ -35,5 +32,7 @@ struct Installed {
 
 /// Reads slurm.conf and plugstack.conf for the hooks and the timeouts.
 Installed check_hooks(const config::SiteConfig& config, const client::SlurmConf& slurm, Findings& findings);
+
+void check_daemon(const config::SiteConfig& config, Installed installed, Findings& findings);
 
 } // namespace precool::cli

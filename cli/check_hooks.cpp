@@ -4,6 +4,7 @@
 #include "client/plugstack.hpp"
 #include "core/owned.hpp"
 #include "core/text.hpp"
+#include "protocol/hook.hpp"
 #include "scontrol.hpp"
 
 #include <dlfcn.h>
@@ -19,10 +20,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
+std::string release_of(unsigned long version) {
+    return fmt::format("{}.{:02}", SLURM_VERSION_MAJOR(version), SLURM_VERSION_MINOR(version));
+}
+
 /// What slurmctld runs with, which may be older or newer than the files and than this program.
 struct Running {
-    std::string release =
-        fmt::format("{}.{:02}", SLURM_VERSION_MAJOR(SLURM_VERSION_NUMBER), SLURM_VERSION_MINOR(SLURM_VERSION_NUMBER));
+    std::string release = release_of(SLURM_VERSION_NUMBER);
     std::optional<std::vector<std::string>> prologs; ///< unknown if slurmctld does not answer
 };
 
@@ -37,10 +41,6 @@ Running ask_slurmctld(const client::SlurmConf& slurm) {
         if (line.starts_with("PrologSlurmctld")) running.prologs->emplace_back(value);
     }
     return running;
-}
-
-std::string release_of(unsigned long version) {
-    return fmt::format("{}.{:02}", SLURM_VERSION_MAJOR(version), SLURM_VERSION_MINOR(version));
 }
 
 /// Slurm skips an optional plugin that it cannot load, and says nothing.
@@ -114,12 +114,11 @@ bool check_slurmctld_hooks(const client::SlurmConf& slurm, const Running& runnin
 
 void check_timeouts(const config::SiteConfig& config, const client::SlurmConf& slurm, bool on_node,
                     Findings& findings) {
-    constexpr Seconds clients_wait{400};
     const Seconds hold = config.site.max_hold;
     const auto allowed = slurm.prolog_may_take(on_node);
-    if (hold > clients_wait)
+    if (hold > protocol::longest_hold)
         findings.bad(fmt::format("max_hold_s = {:g} is longer than srun and salloc wait", hold.count()),
-                     "use 400 or less");
+                     fmt::format("use {:g} or less", protocol::longest_hold.count()));
     const Seconds needed = slurm.prolog_time_for(hold, on_node);
     if (!allowed || hold == Seconds{0} || needed <= *allowed) return;
     const bool is_launch = on_node && allowed != slurm.prolog_may_take(false);

@@ -3,6 +3,7 @@
 #include "commands.hpp"
 #include "core/text.hpp"
 #include "daemon_link.hpp"
+#include "moments.hpp"
 
 #include <fmt/chrono.h>
 
@@ -19,14 +20,8 @@ double parse_time(const std::string& text, std::string_view option) {
     const auto count = text.empty() ? std::nullopt : parse_number(std::string_view{text}.substr(0, text.size() - 1));
     if (count >= 0 && units.contains(text.back()))
         return static_cast<double>(std::time(nullptr)) - *count * units.at(text.back());
-    for (const char* format :
-         {"%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M", "%Y-%m-%d", "%s"}) {
-        std::tm parts{.tm_isdst = -1};
-        const char* rest = strptime(text.c_str(), format, &parts);
-        if (rest != nullptr && *rest == 0) return static_cast<double>(std::mktime(&parts));
-        if (rest != nullptr && std::string_view{rest} == "Z") return static_cast<double>(timegm(&parts));
-    }
-    throw std::runtime_error{fmt::format("{}: \"{}\" is not a time; write 36h, 7d or 2026-03-31T14:00", option, text)};
+    if (text == "0") return 0;
+    return static_cast<double>(read_moment(text, option, "36h, 7d or 2026-03-31T14:00").value_or(0));
 }
 
 } // namespace

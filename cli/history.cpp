@@ -6,6 +6,7 @@
 #include "core/text.hpp"
 #include "daemon_link.hpp"
 #include "history_files.hpp"
+#include "output_files.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -127,9 +128,7 @@ int export_trace(const config::SiteConfig& config, const HistoryArguments& given
                                              Store::file_in(config.state_dir).string())};
     std::ofstream file;
     if (!given.file.empty()) {
-        std::error_code absent;
-        if (std::filesystem::equivalent(given.file, Store::file_in(config.state_dir), absent))
-            throw std::invalid_argument{"that is the history itself; name another file"};
+        spare_inputs({Store::file_in(config.state_dir)}, {given.file});
         file.open(given.file, std::ios::binary);
     }
     std::ostream& out = given.file.empty() ? std::cout : file;

@@ -10,12 +10,13 @@
 #include "core/owned.hpp"
 #include "core/text.hpp"
 #include "io/hostlist/fold.hpp"
+#include "io/process/host.hpp"
 #include "scontrol.hpp"
+#include "words.hpp"
 
 #include <fcntl.h>
 #include <fmt/ranges.h>
 #include <grp.h>
-#include <pwd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -56,9 +57,8 @@ void create_secret(const fs::path& file, std::string_view secret, const client::
     const group* controllers = geteuid() == 0 ? getgrnam("precool") : nullptr;
     const gid_t gid = controllers != nullptr ? controllers->gr_gid : getegid();
     if (!create(file, fmt::format("{}\n", secret), controllers != nullptr ? 0640 : 0600)) return;
-    const passwd* owner = getpwnam(slurm.get("slurmuser", "root").c_str());
-    if (owner == nullptr || chown(file.c_str(), owner->pw_uid, gid) != 0)
-        tell(fmt::format("Let SlurmUser read {}.", file.string()));
+    const auto owner = uid_of(slurm.get("slurmuser", "root"));
+    if (!owner || chown(file.c_str(), *owner, gid) != 0) tell(fmt::format("Let SlurmUser read {}.", file.string()));
 }
 
 std::string new_token() {

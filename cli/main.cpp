@@ -5,7 +5,7 @@ int main(int argc, char** argv) {
     std::string config;
     Command program{
         .name = "precool",
-        .help = "Opens each rack's coolant valve before a job's heat arrives.",
+        .help = "Keeps a Slurm cluster's GPU racks within their cooling and their power.",
         .options = {{.name = "--config", .help = "The configuration file", .target = &config}},
     };
     auto& commands = program.subcommands;

@@ -12,6 +12,7 @@ cli_sources = files(
 # These commands talk to no other program. They are a unit of their own, so that the two halves compile side by side.
 offline_sources = files(
   'html.cpp',
+  'moments.cpp',
   'output_files.cpp',
   'recorded.cpp',
   'recorded_spells.cpp',
@@ -27,6 +28,7 @@ cli_arguments = []
 if with_slurm
   cli_sources += files(
     'check.cpp',
+    'check_daemon.cpp',
     'check_hooks.cpp',
     'daemon_link.cpp',
     'estimate.cpp',

@@ -4,6 +4,7 @@
 #include "html.hpp"
 #ifdef PRECOOL_WITH_SLURM
 #include "io/hostlist/expand.hpp"
+#include "moments.hpp"
 #endif
 
 #include <fmt/chrono.h>
@@ -130,27 +131,6 @@ void check_window(Recorded& recorded, const std::string& file_name, Window cover
 }
 
 } // namespace
-
-std::optional<std::int64_t> read_moment(const std::string& text, std::string_view option) {
-    if (text.empty()) return std::nullopt;
-    for (const char* format :
-         {"%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M", "%Y-%m-%d %H:%M", "%Y-%m-%d"}) {
-        std::tm parts{.tm_isdst = -1};
-        const char* rest = strptime(text.c_str(), format, &parts);
-        if (rest == nullptr || parts.tm_year < 70 || (*rest != 0 && std::string_view{rest} != "Z")) continue;
-        const int day = parts.tm_mday;
-        const std::int64_t time = *rest == 0 ? std::mktime(&parts) : timegm(&parts);
-        if (parts.tm_mday == day) return time;
-    }
-    if (const auto seconds = parse_number(text); seconds && *seconds >= 1e8 && *seconds <= 1e10)
-        return std::llround(*seconds);
-    throw std::runtime_error{fmt::format(
-        "{}: \"{}\" is not a time; write 2026-03-31, 2026-03-31T14:00 or seconds since 1970", option, text)};
-}
-
-std::string write_moment(std::int64_t time) {
-    return fmt::format("{:%Y-%m-%d %H:%M}", fmt::localtime(static_cast<std::time_t>(time)));
-}
 
 void LeftOut::tell() const {
     for (const auto& [cause, jobs] : by_cause_)

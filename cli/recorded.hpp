@@ -27,10 +27,6 @@ constexpr const char* from_help =
     "The period's beginning, as given to sacct -S, such as 2026-03-01 or 2026-03-01T14:00";
 constexpr const char* until_help = "Its end, as given to sacct -E (default for both: what the file covers)";
 
-/// Reads a date in local time, or seconds since 1970. It gives nothing for empty text.
-std::optional<std::int64_t> read_moment(const std::string& text, std::string_view option);
-std::string write_moment(std::int64_t time);
-
 /// Every job that is not replayed is listed here, under its cause.
 class LeftOut {
   public:

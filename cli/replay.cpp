@@ -6,6 +6,7 @@
 #include "output_files.hpp"
 #include "sim/replay/rivals.hpp"
 #include "sim/replay/track.hpp"
+#include "sim/seconds_csv.hpp"
 #include "simulate.hpp"
 
 #include <fmt/format.h>
@@ -91,9 +92,8 @@ void record(replay::Observer& observer, const Study& study, CsvFile& seconds, Cs
     if (seconds.is_wanted())
         observer.second = [&](Seconds time, sim::Testbed& testbed) {
             for (std::size_t rack = 0; rack < study.plants.size(); ++rack)
-                seconds.add(fmt::format("{:.0f},{},{:.0f},{:.2f},{:.2f}", time.count(), study.site.racks[rack].name,
-                                        testbed.load(rack).value, testbed.plant(rack).flow().value,
-                                        testbed.plant(rack).outlet().value));
+                seconds.add(sim::seconds_row(time, study.site.racks[rack].name, testbed.load(rack),
+                                             testbed.plant(rack).flow(), testbed.plant(rack).outlet()));
         };
     if (jobs.is_wanted())
         observer.launch = [&](const replay::Launch& launch) {
@@ -228,7 +228,7 @@ std::string replay_page(const Replay& replay, const std::vector<Entry>& entries,
 
 void run_replay(const Replay& replay, const std::vector<Policy>& policies, const ReplayOutput& output) {
     const Study& study = replay.study;
-    CsvFile seconds{output.csv, "time_s,rack,power_w,flow_lpm,outlet_c"};
+    CsvFile seconds{output.csv, sim::seconds_header};
     CsvFile jobs{output.jobs_csv, "job_id,rack,gpus,submit_s,start_s,held_s"};
     if (!output.report.empty()) write_output(output.report, "");
     std::optional<replay::Timeline> timeline;

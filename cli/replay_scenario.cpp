@@ -1,8 +1,10 @@
 #include "adapters/settings/cooling_config.hpp"
 #include "adapters/settings/plant_config.hpp"
 #include "adapters/settings/policy.hpp"
+#include "adapters/settings/service_config.hpp"
 #include "core/text.hpp"
 #include "history_files.hpp"
+#include "moments.hpp"
 #include "replay.hpp"
 
 #include <fmt/format.h>
@@ -70,8 +72,7 @@ void read_site(const Table& root, Study& study) {
         study.cooling.loops.push_back(std::move(loop));
     }
     for (const Table& loop : root.tables("loop")) loop.ignore("points");
-    for (const char* key : {"listen", "token_file", "admin_token_file", "state_dir", "cycle_s", "device"})
-        root.ignore(key);
+    controller::ignore_service_keys(root);
 }
 
 Shaping read_shaping(const Table& trace, const Study& study) {

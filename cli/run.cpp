@@ -1,4 +1,5 @@
 #include "commands.hpp"
+#include "cooling/settings.hpp"
 #include "core/locate.hpp"
 #include "core/text.hpp"
 #include "io/process/service.hpp"
@@ -35,7 +36,8 @@ class Announcement {
             if (arguments.rack.empty() && racks.size() != 1)
                 throw std::runtime_error{"the controller has several racks; say which with --rack"};
             for (const auto& rack : racks)
-                renewal_ = std::min(renewal_, Seconds{rack.number("revert_after_s", {.least = 1}, 300) / 3});
+                renewal_ = std::min(
+                    renewal_, rack.seconds("revert_after_s", {.least = 1}, cooling::RackSettings{}.revert_after) / 3);
             rack_.emplace(root, arguments.rack.empty() ? racks.front().name("name") : arguments.rack,
                           LocalRack::As::scheduler, Seconds{2});
         });

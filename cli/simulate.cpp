@@ -4,6 +4,7 @@
 #include "core/text.hpp"
 #include "output_files.hpp"
 #include "replay.hpp"
+#include "sim/seconds_csv.hpp"
 
 #include <fmt/ranges.h>
 
@@ -44,12 +45,13 @@ std::string describe_tuning(const sim::Contender& contender, Policy policy) {
 }
 
 std::string csv_of(const sim::Scenario& scenario, const sim::Outcome& outcome) {
-    std::string text = "time_s,rack,power_w,flow_lpm,outlet_c\n";
+    std::string text = std::string{sim::seconds_header} + '\n';
     for (std::size_t second = 0; second < outcome.samples.front().size(); ++second) {
         for (std::size_t rack = 0; rack < outcome.samples.size(); ++rack) {
             const sim::Sample& sample = outcome.samples[rack][second];
-            text += fmt::format("{},{},{:.0f},{:.2f},{:.2f}\n", second, scenario.settings.racks[rack].name,
-                                sample.power.value, sample.flow.value, sample.outlet.value);
+            text += sim::seconds_row(Seconds{second}, scenario.settings.racks[rack].name, sample.power, sample.flow,
+                                     sample.outlet) +
+                    '\n';
         }
     }
     return text;

@@ -17,10 +17,8 @@ constexpr config::Range any_load{0, 1e7};
 
 std::vector<std::string> rack_names(const cooling::Settings& settings) {
     std::vector<std::string> names;
-    for (const cooling::RackSettings& rack : settings.racks) {
-        if (rack.cools.empty()) names.push_back(rack.name);
-        names.insert(names.end(), rack.cools.begin(), rack.cools.end());
-    }
+    for (const cooling::RackSettings& rack : settings.racks)
+        std::ranges::move(rack.served(), std::back_inserter(names));
     return names;
 }
 

@@ -3,7 +3,7 @@
 #include "commands.hpp"
 #include "core/text.hpp"
 #include "daemon_link.hpp"
-#include "spans.hpp"
+#include "words.hpp"
 
 #include <fmt/ranges.h>
 
@@ -101,7 +101,7 @@ void print_budgets(const Json& status) {
                    listed(budget.at("racks")), cell(budget.at("capacity_w"), 1000), cell(budget.at("booked_w"), 1000),
                    cell(budget.at("unexplained_w"), 1000), cell(budget.at("spare_w"), 1000), more);
     }
-    for (const Json& reduction : status.value("reductions", Json::array())) {
+    for (const Json& reduction : status.at("reductions")) {
         const double wait = reduction.at("begins_in_s");
         fmt::print("{} is lowered to {} kW {} {}\n", printable(reduction.at("name").get<std::string>()),
                    cell(reduction.at("capacity_w"), 1000), wait > 0 ? "in " + span_of(wait) + ", for" : "for another",
@@ -143,7 +143,7 @@ void print_jobs(const Json& jobs) {
 
 /// These come last, so that they are still on the screen below a hundred racks.
 void print_troubles(const Json& status) {
-    for (const Json& incident : status.value("incidents", Json::array())) {
+    for (const Json& incident : status.at("incidents")) {
         const Json& ids = incident.at("job_ids");
         const Json& count = incident.at("jobs");
         const std::string jobs = count.is_null() ? "unknown"

@@ -7,7 +7,7 @@
 #include "core/text.hpp"
 #include "daemon_link.hpp"
 #include "services/daemon/slurm_settings.hpp"
-#include "spans.hpp"
+#include "words.hpp"
 
 #include <fmt/ranges.h>
 
@@ -94,7 +94,7 @@ Command switch_command(const std::string& config, const std::string& name, const
 } // namespace
 
 Command pause_command(const std::string& config) {
-    return switch_command(config, "pause", "Stops announcing, holding and fencing for a rack, or all, until resume",
+    return switch_command(config, "pause", "Stops announcing, holding, fencing and capping for a rack, or all, until resume",
                           "Paused");
 }
 

@@ -337,6 +337,10 @@ The racks of a loop share one coolant circuit.
 *supply*, *points*
 	These are the two tables below.
 
+*plant*
+	The simulator and the stub read this table (simulator.md). The controller
+	passes over it.
+
 ## [loop.supply]
 
 With this table the loop's supply temperature follows the load. The loop then

@@ -73,6 +73,20 @@ def test_check_finds_a_capacity_in_kilowatts_and_tells_it_once_for_a_range(check
     assert check(hall.format(40_000)).returncode == check(hall.format(0)).returncode == 0
 
 
+@pytest.mark.parametrize(("nodes", "status"), [("g[1-2]", 1), ("g1", 0)])
+def test_check_charges_a_budget_with_the_other_load_of_its_whole_racks(check, nodes, status):
+    rack = '[[rack]]\nname = "r"\nnodes = "g[1-2]"\nnode_idle_w = 500\nother_w = 3000\ncapacity_w = 9000\n'
+    result = check(f'{rack}[[budget]]\nname = "b"\nnodes = "{nodes}"\ncapacity_w = 3500\n')
+    assert result.returncode == status
+    assert ("budget b cannot carry more than its idle draw of 4000 W" in result.stdout) == bool(status)
+
+
+@pytest.mark.parametrize("time", ["2026-02-31", "24", "lately"])
+def test_a_time_that_is_none_is_refused(build, time):
+    result = subprocess.run([build / "cli/precool", "events", "--since", time], capture_output=True, text=True)
+    assert f'--since: "{time}" is not a time; write 36h' in result.stderr
+
+
 @pytest.mark.parametrize(("kind", "nodes", "status"), [("rack", "g2", 1), ("budget", "g[1,3]", 1), ("budget", "g1", 0)])
 def test_check_finds_one_meter_for_different_nodes(check, kind, nodes, status):
     table = '[[{}]]\nname = "{}"\nnodes = "{}"\ncapacity_w = 9000\npower_query = "{}"\n'

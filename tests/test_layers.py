@@ -4,7 +4,7 @@ import re
 
 DECISIONS = {"protocol", "cluster", "budget", "estimates", "scheduling", "cooling"}
 ALLOWED = {
-    "estimates": {"cluster"},
+    "estimates": {"protocol", "cluster"},
     "scheduling": {"protocol", "cluster", "budget", "estimates"},
     "cooling": {"protocol"},
     "sim": DECISIONS,

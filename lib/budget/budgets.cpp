@@ -5,8 +5,7 @@
 
 namespace precool {
 
-Watts Budget::capacity_at(Instant time) const {
-    Watts least = capacity;
+Watts Budget::reduced(Watts least, Instant time) const {
     for (const Reduction& reduction : reductions)
         if (reduction.from <= time && time < reduction.until) least = std::min(least, reduction.capacity);
     return least;

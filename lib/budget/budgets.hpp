@@ -37,7 +37,9 @@ struct Budget {
     Watts unexplained;                     ///< A meter or a controller shows this much more than is booked.
     std::vector<Reduction> reductions;
 
-    [[nodiscard]] Watts capacity_at(Instant time) const;
+    /// Gives what the reductions leave of a capacity at this time.
+    [[nodiscard]] Watts reduced(Watts least, Instant time) const;
+    [[nodiscard]] Watts capacity_at(Instant time) const { return reduced(capacity, time); }
 
     /// Says that it can carry whatever its nodes could draw from this time on, and so needs no fence.
     [[nodiscard]] bool is_ample(Instant time) const;

@@ -67,6 +67,23 @@ class RecentPeak {
     Watts previous_;
 };
 
+/// Says that a figure has moved by enough, for a budget of this capacity, to be stored at once.
+constexpr bool is_notable(Watts change, Watts capacity) { return change > capacity * 0.01 + Watts{1}; }
+
+/// Follows a budget's capacity less its unexplained load, because a fall in that must not be lost in a crash.
+class StoredSpare {
+  public:
+    /// Says whether the memory is to be stored, as it may be for another reason already.
+    [[nodiscard]] bool see(Watts spare, Watts capacity, bool is_news) {
+        is_news = is_news || is_notable(stored_ - spare, capacity);
+        if (is_news || spare > stored_) stored_ = spare;
+        return is_news;
+    }
+
+  private:
+    Watts stored_{std::numeric_limits<double>::infinity()};
+};
+
 /// Tells how much of a meter's reading no job explains.
 ///
 /// A job that is held, warms up or has just ended is booked for more than it draws, and so hides such load for a while.
@@ -79,7 +96,7 @@ class Unexplained {
     /// Writes down the part of the excess that is kept, for the rest may be a job that Slurm has yet to tell of. Says
     /// whether that has risen enough to be stored at once.
     [[nodiscard]] bool remember(Watts& lasted, Watts capacity) const {
-        return lasted_ > std::exchange(lasted, lasted_) + capacity * 0.01 + Watts{1};
+        return is_notable(lasted_ - std::exchange(lasted, lasted_), capacity);
     }
 
     /// Tell it of each change of the booked load, because a meter still shows a job for a moment after its end.

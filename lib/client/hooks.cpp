@@ -1,6 +1,7 @@
 #include "client/hook_size.hpp"
 #include "client/settings.hpp"
 #include "core/text.hpp"
+#include "protocol/hook.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -11,9 +12,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr Seconds answer_within{4};  // The daemon answers a waiting hook every 2 s.
-constexpr Seconds hold_margin{5};    // The daemon, not the hook, should be the one to end a hold.
-constexpr Seconds longest_hold{400}; // srun gives up at about 450 s.
+constexpr Seconds answer_within{4}; // The daemon answers a waiting hook every 2 s.
 constexpr Seconds retry_after{0.5};
 
 Instant now() { return std::chrono::steady_clock::now(); }
@@ -51,9 +50,9 @@ void hold(const precool_hook& hook) {
     Settings settings = find_settings(text_of(hook.config), text_of(hook.daemons));
     const Instant slurm_limit = slurm_deadline(hook, settings, began);
     const auto bound = [&](Seconds max_hold) {
-        return began + std::clamp(max_hold, Seconds{0}, longest_hold) + hold_margin;
+        return began + std::clamp(max_hold, Seconds{0}, protocol::longest_hold) + protocol::hold_margin;
     };
-    Instant deadline = std::min(slurm_limit, bound(settings.max_hold.value_or(longest_hold)));
+    Instant deadline = std::min(slurm_limit, bound(settings.max_hold.value_or(protocol::longest_hold)));
     Instant ready_at = began;
     for (bool is_first = true; now() < deadline; is_first = false) {
         const Instant asked_at = now();

@@ -3,6 +3,7 @@
 #include "client/plugstack.hpp"
 #include "core/locate.hpp"
 #include "core/text.hpp"
+#include "protocol/hook.hpp"
 
 // Some of its assertions fail on bad input, such as "[[[", just before it would report the error.
 #define TOML_ASSERT(condition) static_cast<void>(0)
@@ -64,9 +65,9 @@ std::vector<Address> daemons_beside(const SlurmConf& slurm) {
         // SlurmctldHost is NAME or NAME(ADDRESS).
         if (const auto open = host.find('('); open != std::string::npos)
             host = host.substr(open + 1, host.size() - open - 2);
-        addresses.push_back({.host = host, .port = 6830});
+        addresses.push_back(protocol::usual_daemon(host));
     }
-    if (addresses.empty()) addresses.push_back({.host = "127.0.0.1", .port = 6830});
+    if (addresses.empty()) addresses.push_back(protocol::usual_daemon());
     return addresses;
 }
 
@@ -100,7 +101,7 @@ Settings find_settings(std::string_view config, std::string_view daemons, std::s
         for (const auto& item : *listed) addresses.push_back(address(item.value_or(""), file.string() + ": daemons"));
     if (addresses.empty())
         addresses.push_back(
-            address(root["daemons"].value_or(root["listen"].value_or("127.0.0.1:6830")), file.string()));
+            address(root["daemons"].value_or(root["listen"].value_or(protocol::usual_daemon().text())), file.string()));
     const auto in_file = root["slurm_conf"].value<std::string>();
     const std::filesystem::path chosen = in_file && slurm_conf.empty() ? file.parent_path() / *in_file : slurm_conf;
     return with_socket(addresses, chosen, Seconds{root["max_hold_s"].value_or(120.0)});

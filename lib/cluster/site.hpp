@@ -144,6 +144,16 @@ struct Site {
         for (const NodeId node : racks[rack].nodes) sum += nodes[node].idle;
         return sum;
     }
+
+    /// Gives the other load of each rack that lies wholly among these nodes, since their budget must carry that too.
+    [[nodiscard]] Watts other_load_within(const std::vector<NodeId>& some) const {
+        std::unordered_map<RackId, std::size_t> counts;
+        Watts sum;
+        for (const NodeId node : some)
+            if (const RackId rack = nodes[node].rack; ++counts[rack] == racks[rack].nodes.size())
+                sum += racks[rack].other;
+        return sum;
+    }
 };
 
 } // namespace precool

@@ -42,7 +42,7 @@ Controller::Controller(Settings settings, Instant now)
     }
     units_.reserve(settings.racks.size());
     for (RackSettings& rack : settings.racks) {
-        const std::vector<std::string> names = rack.cools.empty() ? std::vector{rack.name} : rack.cools;
+        const std::vector<std::string> names = rack.served();
         for (std::size_t member = 0; member < names.size(); ++member) {
             addresses_.push_back({.rack = units_.size(), .member = member});
             names_.emplace(names[member], addresses_.back());
@@ -381,10 +381,7 @@ const Cooler& Controller::cooler(RackIndex address) const {
 Headroom Controller::status(RackIndex address) const {
     if (unit_at(address) == nullptr) {
         const Workstation& own = workstations_[address.rack - units_.size()];
-        return {.name = own.name(),
-                .capacity = own.capacity(),
-                .load = own.load(),
-                .spare = std::max(Watts{}, own.capacity() - own.load())};
+        return {.name = own.name(), .capacity = own.capacity(), .load = own.load()};
     }
     const Unit& unit = units_[address.rack];
     const RackSettings& settings = unit.settings();
@@ -396,7 +393,6 @@ Headroom Controller::status(RackIndex address) const {
         .ceiling = unit.ceiling(flow) / members,
         .load = unit.loads().member_load(address.member),
     };
-    status.spare = std::max(Watts{}, status.capacity - status.load);
     if (loop_of_[address.rack]) status.loop = loops_[*loop_of_[address.rack]].settings.name;
     return status;
 }
@@ -415,7 +411,6 @@ LoopStatus Controller::loop_status(std::size_t loop) const {
     }
     status.capacity = settings.capacity.value_or(status.capacity);
     status.ceiling = settings.capacity.value_or(status.ceiling);
-    status.spare = std::max(Watts{}, status.capacity - status.load);
 
     status.warmest_supply = warmest_supply(duties, settings, coldest_dry_supply(loop));
     status.supply_setpoint = supply_setpoint(loop);

@@ -23,7 +23,6 @@ struct Headroom {
     Watts capacity;
     std::optional<Watts> ceiling;
     Watts load;
-    Watts spare;
 };
 
 struct LoopStatus {
@@ -31,7 +30,6 @@ struct LoopStatus {
     Watts capacity;
     Watts ceiling;
     Watts load;
-    Watts spare;
     LitresPerMinute target_flow;
     Celsius warmest_supply;
     std::optional<Celsius> supply_setpoint;

@@ -105,6 +105,9 @@ struct RackSettings {
     Response response;
 
     bool operator==(const RackSettings&) const = default;
+
+    /// Gives the names of the racks that it cools.
+    [[nodiscard]] std::vector<std::string> served() const { return cools.empty() ? std::vector{name} : cools; }
 };
 
 /// A loop may ask its unit or its building for a supply temperature.

@@ -11,6 +11,11 @@ namespace precool {
 /// A query such as sum() goes on giving a fresh number when one of its meters is gone. Only a count shows the loss.
 class Census {
   public:
+    Census() = default;
+    explicit Census(int most) : most_{most} {}
+
+    [[nodiscard]] int most() const { return most_; }
+
     /// Takes the number of series in an answer, and says what is wrong if an earlier answer had more.
     std::string shortfall(std::optional<int> series) {
         most_ = std::max(most_, series.value_or(0));

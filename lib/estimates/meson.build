@@ -4,6 +4,7 @@ estimates = declare_dependency(
     'estimator.cpp',
     'groups.cpp',
     'job_history.cpp',
+    'job_meters.cpp',
     'meter.cpp',
     'model.cpp',
     'nameplates.cpp',

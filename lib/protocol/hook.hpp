@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/address.hpp"
 #include "core/units.hpp"
 
 #include <cstdint>
@@ -8,6 +9,12 @@
 
 /// These are the calls between Slurm's hooks and the daemon.
 namespace precool::protocol {
+
+constexpr Seconds hold_margin{5};    // A hook waits this much beyond a hold, which the daemon should be the one to end.
+constexpr Seconds longest_hold{400}; // srun gives up at about 450 s.
+
+/// A daemon listens here unless the site says otherwise.
+inline Address usual_daemon(std::string host = "127.0.0.1") { return {.host = std::move(host), .port = 6830}; }
 
 /// A hook tells of a job that has been given nodes. It gets one reply, within four seconds.
 struct HookCall {

@@ -154,10 +154,7 @@ std::vector<RackId> BudgetTracker::see(ControllerId controller, protocol::Report
 void BudgetTracker::see(const Queried& answer, const Ledger* ledger, Instant now) {
     const BudgetId id = answer.query.budget;
     has_news_ = queries_.see(answer, budgets_[id], ledger, now) || has_news_;
-    if (id < racks_.size()) {
-        refigure(id, now);
-        if (racks_[id].loop) refigure_loop(*racks_[id].loop);
-    }
+    if (id < racks_.size()) refigure_with_loop(id, now);
     refigure_feeds();
 }
 
@@ -217,8 +214,7 @@ void BudgetTracker::believe(RackId id, RackReport report, const Loop& loop, std:
 
     const Watts spare =
         std::min(known.capacity - known.unexplained, known.loop_capacity.value_or(no_limit) - known.foreign_load);
-    if (spare < rack.told_spare - known.capacity * 0.01 - Watts{1}) has_news_ = true;
-    if (has_news_ || spare > rack.told_spare) rack.told_spare = spare;
+    has_news_ = rack.stored_spare.see(spare, known.capacity, has_news_);
     rack.report = std::move(report);
     rack.loop_ceiling = loop.ceiling;
     rack.assumed.reset();
@@ -267,8 +263,7 @@ void BudgetTracker::miss_rack(RackId id, const std::string& why, Instant now) {
     // No later report will show whether the last excess was only a job that had just ended.
     if (rack.known) rack.known->unexplained = std::max(rack.known->unexplained, rack.excess);
     if (std::exchange(rack.awaited, false)) --awaited_;
-    refigure(id, now);
-    if (rack.loop) refigure_loop(*rack.loop);
+    refigure_with_loop(id, now);
 }
 
 void BudgetTracker::see_listing(const Ledger& ledger, Instant now) {
@@ -277,8 +272,7 @@ void BudgetTracker::see_listing(const Ledger& ledger, Instant now) {
         const Watts excess = *std::exchange(rack.unchecked_reading, std::nullopt) - ledger.load(id);
         if (const Watts lasting = rack.unexplained.see_checked(excess, now); lasting > rack.known->unexplained) {
             rack.known->unexplained = lasting;
-            refigure(id, now);
-            if (rack.loop) refigure_loop(*rack.loop);
+            refigure_with_loop(id, now);
         }
         rack.excess = std::max(rack.excess, excess);
         if (!rack.trouble.empty()) miss_rack(id, std::string{rack.trouble}, now);
@@ -306,8 +300,7 @@ void BudgetTracker::assume(RackId id, std::optional<Watts> capacity, Instant now
                           : "its last report counts again",
          .value = capacity.value_or(Watts{0}).value});
     has_news_ = true;
-    refigure(id, now);
-    if (rack.loop) refigure_loop(*rack.loop);
+    refigure_with_loop(id, now);
     refigure_feeds();
 }
 
@@ -343,14 +336,13 @@ void BudgetTracker::regroup(Instant now) {
         budgets.push_back({.name = rack.name, .nodes = rack.nodes, .fixed = rack.other});
     feed_racks_.clear();
     for (const SiteFeed& feed : site_->feeds) {
-        budgets.push_back({.kind = Budget::Kind::feed, .name = feed.name, .nodes = feed.nodes, .fixed = feed.other});
-        std::map<RackId, std::size_t> counts;
-        for (const NodeId node : feed.nodes) ++counts[site_->nodes[node].rack];
-        feed_racks_.emplace_back();
-        for (const auto& [rack, count] : counts) {
-            feed_racks_.back().push_back(rack);
-            if (count == site_->racks[rack].nodes.size()) budgets.back().fixed += site_->racks[rack].other;
-        }
+        budgets.push_back({.kind = Budget::Kind::feed,
+                           .name = feed.name,
+                           .nodes = feed.nodes,
+                           .fixed = feed.other + site_->other_load_within(feed.nodes)});
+        std::set<RackId> racks;
+        for (const NodeId node : feed.nodes) racks.insert(site_->nodes[node].rack);
+        feed_racks_.emplace_back(racks.begin(), racks.end());
     }
     std::map<std::pair<std::string, std::string>, BudgetId> loops;
     loop_racks_.clear();
@@ -394,6 +386,11 @@ void BudgetTracker::refigure(RackId id, Instant now) {
     const Watts peak = std::min(rack.known->recent_peak_capacity.value_or(no_limit), rated);
     set_figures(id, capacity, std::max(peak, capacity), rack.known->unexplained);
     budgets_[id].capacity = std::min(budgets_[id].capacity, rack.known->carried.value_or(no_limit));
+}
+
+void BudgetTracker::refigure_with_loop(RackId id, Instant now) {
+    refigure(id, now);
+    if (const auto loop = racks_[id].loop) refigure_loop(*loop);
 }
 
 /// The racks of a loop may be polled one by one. The latest word on the loop counts, or else the least that is

@@ -97,8 +97,8 @@ class BudgetTracker {
         std::set<std::string> nonsense; ///< These kinds have been told of, and have not cleared since.
         bool paused = false;
         bool awaited = false;
-        Watts told_spare = no_limit; ///< This was its capacity, less unexplained load, at the last news.
-        Instant quiet_at;            ///< Its allowance of events is whole again at this time.
+        StoredSpare stored_spare;
+        Instant quiet_at; ///< Its allowance of events is whole again at this time.
         Steady capacity{Seconds{30}};
         Steady loop_capacity{Seconds{30}};
         Steady foreign_slack{Seconds{30}};
@@ -129,6 +129,7 @@ class BudgetTracker {
     void tell(Event event, Instant now);
     void regroup(Instant now);
     void refigure(RackId id, Instant now);
+    void refigure_with_loop(RackId id, Instant now);
     void refigure_loop(BudgetId loop);
     void refigure_feeds();
     void set_figures(BudgetId id, Watts capacity, Watts peak, Watts unexplained);

@@ -43,8 +43,13 @@ struct ClearReductions {
     std::string name;
 };
 
+/// Slurm has accepted one of the payments with which a daemon parts.
+struct Paid {
+    slurm::ExtendJob payment;
+};
+
 using Input = std::variant<slurm::Result, protocol::HookCall, protocol::HookEnd, protocol::AgentCall, Polled, Answered,
-                           Pause, Assume, Queried, Memory::Reduction, ClearReductions>;
+                           Pause, Assume, Queried, Memory::Reduction, ClearReductions, Paid>;
 
 /// A `Memory` and a `Finished` run are to be stored.
 using Action = std::variant<slurm::Call, RackCall, Poll, Query, protocol::HookReply, protocol::AgentAnswer, Event,
@@ -92,6 +97,11 @@ class Coordinator {
         return placer_.spare(fill_.of(view(now)), requests_.expected_loads());
     }
 
+    /// A daemon that stops for good asks Slurm for these, once it takes no more actions.
+    [[nodiscard]] std::vector<slurm::ExtendJob> parting_payments(Instant now) const {
+        return caps_.parting_payments(view(now));
+    }
+
     [[nodiscard]] Memory memory() const;
     [[nodiscard]] const Site& site() const { return site_; }
     [[nodiscard]] const Cluster& cluster() const { return cluster_; }
@@ -120,6 +130,7 @@ class Coordinator {
     }
     void take(Memory::Reduction& reduction, Instant now);
     void take(const ClearReductions& clear, Instant now);
+    void take(const Paid& paid, Instant /*now*/) { caps_.paid(paid.payment); }
 
     [[nodiscard]] View view(Instant now) const;
     void pass_on_reports(Polled& polled, Instant now);

@@ -142,6 +142,23 @@ std::vector<slurm::ExtendJob> LostTime::advance(const View& view, Seconds time_o
     return extensions;
 }
 
+std::vector<slurm::ExtendJob> LostTime::parting_payments(const View& view,
+                                                         const std::function<Seconds(JobId)>& caps_last) const {
+    std::vector<slurm::ExtendJob> payments;
+    for (const auto& [id, debt] : debts_) {
+        const Job& job = view.ledger.find(id)->job;
+        const auto end = latest_end(job);
+        if (!end || job.state != Job::State::running) continue;
+        const Seconds work_left = std::max(Seconds{0}, *end - view.now + debt.owed);
+        const Seconds capped_for = std::min(caps_last(id), work_left / std::max(debt.speed, 0.01));
+        Seconds sum = std::chrono::ceil<std::chrono::seconds>(debt.owed + capped_for * (1 - debt.speed));
+        if (const Reservation* next = next_reservation(view, job, *end))
+            sum = std::min<Seconds>(sum, std::chrono::floor<std::chrono::seconds>(next->start - *end));
+        if (sum > Seconds{0}) payments.push_back({.id = id, .restart = job.restart, .by = sum, .is_for_cap = true});
+    }
+    return payments;
+}
+
 void LostTime::refused(const slurm::ExtendJob& extension, Instant now) {
     Debt& debt = debts_.try_emplace(extension.id, Debt{.restart = extension.restart, .counted_at = now}).first->second;
     debt.owed += extension.by;

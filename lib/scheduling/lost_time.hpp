@@ -30,6 +30,11 @@ class LostTime {
     void refused(const slurm::ExtendJob& extension, Instant now);
     void end(const Job& job);
 
+    /// Gives what each job is owed and would still lose, if nobody paid it while its caps lasted for so long.
+    [[nodiscard]] std::vector<slurm::ExtendJob> parting_payments(const View& view,
+                                                                 const std::function<Seconds(JobId)>& caps_last) const;
+    void paid(const slurm::ExtendJob& payment) { debts_.at(payment.id).owed -= payment.by; }
+
     [[nodiscard]] bool is_busy() const { return !debts_.empty() || !recalled_.empty(); }
     [[nodiscard]] Loss loss_of(JobId id) const;
     [[nodiscard]] Seconds total() const { return total_; }

@@ -95,6 +95,7 @@ struct Memory {
     bool has_marked_slurm = false;          ///< Slurm may hold features, weights or reservations of ours.
     std::map<std::string, Answers> answers; ///< These go by the budget's title.
     std::vector<Reduction> reductions;
+    std::map<std::string, int> series; ///< Each query has selected this many series at most.
     std::map<JobId, Debt> debts;
     std::map<std::string, Condition> conditions; ///< These go by the rack's name.
     std::map<std::string, Onsets> load_faults;

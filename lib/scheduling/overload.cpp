@@ -1,5 +1,7 @@
 #include "scheduling/overload.hpp"
 
+#include "scheduling/incidents.hpp"
+
 #include <algorithm>
 #include <cmath>
 
@@ -8,8 +10,6 @@ namespace {
 
 // With no outlet reading a controller plans for its set point and not for its limit, which costs up to this factor.
 constexpr double blind_margin = 1.3;
-
-constexpr Seconds meter_trails{10};
 
 // These are the lags of the reference plant. On others the loop is only slower, or overshoots for a while.
 constexpr Seconds servers_lag{15};
@@ -35,8 +35,7 @@ Doubt doubt_about(const BudgetTracker& tracker, RackId rack) {
     int sensors = 0;
     bool is_blind = false;
     for (const std::string& alarm : tracker.alarms(rack)) {
-        for (const char* fault : {"leak", "over-temperature", "low-flow", "valve-stuck", "output-failed"})
-            if (alarm == fault) return Doubt::real_trouble;
+        if (cause_of(alarm) <= Incident::Cause::cooling_failed) return Doubt::real_trouble;
         if (!alarm.ends_with("-lost") && !alarm.ends_with("-stale") && !alarm.ends_with("-out-of-range") &&
             alarm != "outlet-stuck")
             continue;
@@ -81,7 +80,7 @@ Watts capacity_to_enforce(const Site& site, const BudgetTracker& tracker, Budget
 
 Watts MeterBias::see(const Reading& reading, Watts counted, Watts gpus, Instant now) {
     counts_.push_back({.at = now, .counted = counted, .gpus = gpus});
-    while (counts_.front().at < now - reading.age - meter_trails) counts_.pop_front();
+    while (counts_.front().at < now - reading.age - meter_lag) counts_.pop_front();
     // A meter that shows less than the GPUs alone draw does not measure these nodes.
     if (reading.watts < std::ranges::min(counts_, {}, &Count::gpus).gpus * 0.9) return bias_ = Watts{0};
     if (std::exchange(last_reading_, reading.watts) != reading.watts) counted_at_change_ = counted;

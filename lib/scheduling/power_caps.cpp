@@ -1,5 +1,6 @@
 #include "scheduling/power_caps.hpp"
 
+#include "scheduling/admission.hpp"
 #include "scheduling/speed.hpp"
 
 #include <fmt/core.h>
@@ -101,8 +102,7 @@ void PowerCaps::follow(const View& view, const Booking& booking, Cap& cap, doubl
         cap.protecting =
             Watts{std::floor(std::min(aim, present + cap.top * (lift_per_s * lifts_for->count()) + Watts{1}).value)};
 
-    const bool is_paused =
-        std::ranges::all_of(booking.racks, [&](const auto& entry) { return tracker_->is_paused(entry.first); });
+    const bool is_paused = scheduling::is_paused(*tracker_, booking);
     if (is_paused || cap.protecting >= cap.top) cap.protecting.reset();
     cap.ramp.erase(cap.ramp.begin(), is_paused ? cap.ramp.end() : cap.ramp.upper_bound(view.now));
     cap.ordered = cap.protecting;
@@ -150,6 +150,14 @@ PowerCaps::Errands PowerCaps::advance(const View& view, Seconds time_of_day) {
     if (errands.has_news) stored_at_ = lost_time_.is_busy() ? view.now : Instant::min();
     errands.has_news = errands.has_news || verdict.has_news;
     return errands;
+}
+
+std::vector<slurm::ExtendJob> PowerCaps::parting_payments(const View& view) const {
+    return lost_time_.parting_payments(view, [&](JobId id) {
+        const auto cap = caps_.find(id);
+        const bool only_ramps = cap != caps_.end() && !cap->second.protecting && !cap->second.left;
+        return only_ramps ? cap->second.ramp_lasts + ramp_outlasts : site_->caps.keep;
+    });
 }
 
 bool PowerCaps::awaits_agents(Instant now) const { return !acts_since_ || now - *acts_since_ < agents_return_in; }

@@ -50,6 +50,10 @@ class PowerCaps {
     void end(const Job& job);
     void refused(const slurm::ExtendJob& extension, Instant now) { lost_time_.refused(extension, now); }
 
+    /// The agents keep their caps when the daemon stops, and these make up for that beforehand.
+    [[nodiscard]] std::vector<slurm::ExtendJob> parting_payments(const View& view) const;
+    void paid(const slurm::ExtendJob& payment) { lost_time_.paid(payment); }
+
     /// Must follow anything that may have changed a budget or a booking.
     void stir() { is_stirred_ = true; }
 

@@ -21,8 +21,7 @@ constexpr Seconds floor_clears_in{30};
 constexpr std::size_t most_listed_jobs = 200;
 
 Watts due_capacity(const Budget& budget, Watts capacity, Instant now) {
-    const Budget lowered{.capacity = capacity, .reductions = budget.reductions};
-    return std::min(lowered.capacity_at(now), lowered.capacity_at(now + caps_land_in));
+    return std::min(budget.reduced(capacity, now), budget.reduced(capacity, now + caps_land_in));
 }
 
 std::pair<int, int> priority_of(const View& view, const Job& job) {
@@ -67,6 +66,21 @@ Protection::Protection(const Site& site, const BudgetTracker& tracker, const Gpu
             watches_[rack].leeway = Leeway{known->second};
     }
     if (site.caps.protect && !site.observe) recalled_ = memory.floors;
+}
+
+/// Loops are numbered anew when a rack joins or leaves one, and each watch must stay with its own loop.
+void Protection::follow_loops() {
+    const Budgets& budgets = tracker_->budgets();
+    const auto first_loop = static_cast<BudgetId>(site_->racks.size() + site_->feeds.size());
+    std::vector<Watch> strayed;
+    for (auto entry = watches_.lower_bound(first_loop); entry != watches_.end();)
+        if (entry->first < budgets.size() && budgets[entry->first].title() == entry->second.title)
+            ++entry;
+        else
+            strayed.push_back(std::move(watches_.extract(entry++).mapped()));
+    for (const Watch& watch : strayed)
+        for (BudgetId id = first_loop; id < budgets.size(); ++id)
+            if (budgets[id].title() == watch.title && watches_.try_emplace(id, watch).second) break;
 }
 
 /// A floor goes on from an earlier daemon, unless the site's program is another.
@@ -268,7 +282,7 @@ double Protection::slack_of(Watch& watch, const Survey& survey, Watts capacity, 
 Protection::Verdict Protection::judge(const View& view, bool awaits_agents) {
     std::erase_if(newcomers_, [&](const auto& entry) { return entry.second <= view.now; });
     const Budgets& budgets = tracker_->budgets();
-    watches_.erase(watches_.lower_bound(budgets.size()), watches_.end());
+    follow_loops();
     recall_floors();
     Verdict verdict;
     Claims claims;
@@ -278,6 +292,7 @@ Protection::Verdict Protection::judge(const View& view, bool awaits_agents) {
         const bool is_risky = is_at_risk(view, id);
         if (!is_risky && !watches_.contains(id)) continue;
         Watch& watch = watches_[id];
+        if (watch.title.empty()) watch.title = budgets[id].title();
         Survey survey = survey_of(view, id, watch, claims, verdict);
         if (awaits_agents && survey.lacks_agent) {
             // What the agents have yet to tell would be put down to the meter.

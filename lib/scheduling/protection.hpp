@@ -57,6 +57,7 @@ class Protection {
 
   private:
     struct Watch {
+        std::string title;
         std::optional<Watts> trusted;
         MeterBias bias;
         HeatWatch heat;
@@ -98,6 +99,7 @@ class Protection {
         std::unordered_map<JobId, std::size_t> places;
     };
 
+    void follow_loops();
     void recall_floors();
     [[nodiscard]] bool is_overbooked(const View& view, const Budget& budget) const;
     [[nodiscard]] bool is_at_risk(const View& view, BudgetId id) const;

@@ -63,7 +63,10 @@ Queries::Queries(const Site& site, const Memory& memory, Events& events, Instant
         const auto found = memory.answers.find(budget_title(site, query.budget));
         const Memory::Answers known = found != memory.answers.end() ? found->second : Memory::Answers{};
         const bool is_power = query.kind == Query::Kind::power;
-        watch.asking[query.kind] = {.query = query, .is_awaited = !(is_power ? known.unexplained : known.capacity)};
+        watch.asking[query.kind] = {.query = query,
+                                    .is_awaited = !(is_power ? known.unexplained : known.capacity),
+                                    .census =
+                                        Census{memory.series.contains(query.text) ? memory.series.at(query.text) : 0}};
         if (is_power) {
             watch.known.unexplained = known.unexplained;
             watch.excess = known.unexplained.value_or(Watts{0});
@@ -174,6 +177,7 @@ bool Queries::see(const Queried& answer, const Budget& budget, const Ledger* led
     asking.is_awaited = false;
     std::string trouble = fault_of(*site_, answer, budget.nameplate);
     const Watts rating = rating_of(*site_, answer.query.budget);
+    const int most_series = asking.census.most();
     if (trouble.empty()) {
         trouble = asking.census.shortfall(answer.series);
         // A sum of supplies that has lost one is right to fall.
@@ -195,8 +199,7 @@ bool Queries::see(const Queried& answer, const Budget& budget, const Ledger* led
     }
     const Watts capacity = known.capacity.value_or(rating < no_limit ? rating : budget.nameplate);
     const Watts spare = capacity - known.unexplained.value_or(Watts{0});
-    const bool is_news = spare < watch.stored_spare - capacity * 0.01 - Watts{1};
-    if (is_news || spare > watch.stored_spare) watch.stored_spare = spare;
+    const bool is_news = watch.stored_spare.see(spare, capacity, asking.census.most() > most_series);
     return watch.unexplained.remember(known.lasted, capacity) || is_news;
 }
 
@@ -237,7 +240,11 @@ bool Queries::is_awaiting() const {
 }
 
 void Queries::remember(Memory& memory) const {
-    for (const auto& [id, watch] : watches_) memory.answers[budget_title(*site_, id)] = watch.known;
+    for (const auto& [id, watch] : watches_) {
+        memory.answers[budget_title(*site_, id)] = watch.known;
+        for (const auto& [kind, asking] : watch.asking)
+            if (asking.census.most() > 1) memory.series[asking.query.text] = asking.census.most();
+    }
 }
 
 } // namespace precool::scheduling

@@ -95,7 +95,7 @@ class Queries {
         Watts confirmed;     ///< This much of it was there before that reading began, so no unknown job explains it.
         std::map<Instant, Watts> booked; ///< Each booked load held from its time on.
         Watts highest;                   ///< The meter has read this much while those loads held.
-        Watts stored_spare = no_limit;
+        StoredSpare stored_spare;
         Unexplained unexplained;
         Steady capacity{Seconds{30}};
         RecentPeak peak{Seconds{86'400}};

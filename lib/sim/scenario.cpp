@@ -125,7 +125,7 @@ Outcome run(const Scenario& scenario, const Driver& driver, Record record) {
 
 Watts peak_load(const Scenario& scenario, std::size_t rack) {
     const cooling::RackSettings& settings = scenario.settings.racks[rack];
-    const std::vector<std::string> names = settings.cools.empty() ? std::vector{settings.name} : settings.cools;
+    const std::vector<std::string> names = settings.served();
     Watts peak = settings.idle;
     for (const Job& starting : scenario.jobs) {
         Watts total;

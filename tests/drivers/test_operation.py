@@ -312,6 +312,11 @@ def test_a_loop_counts_on_no_colder_supply_than_its_point_takes(site):
         assert coldest_supply(site) == 25
 
 
+def test_a_file_that_describes_a_loop_s_plant_for_the_stub_serves_the_controller_too(site):
+    site.configure(door(site), loop=[{"name": "cdu", "racks": ["r1"], "plant": {}}])
+    assert site.check().returncode == 0
+
+
 def test_an_output_s_limit_bounds_the_capacity(site):
     def limited(name, key, rack_keys, **limit):
         points = {"outlet_c": site.file("outlet", 26), "supply_c": site.file("supply", 20)}
@@ -393,6 +398,32 @@ def test_a_contact_goes_stale_only_if_its_source_has_been_repeating_itself(site)
         finally:
             watching.send_signal(signal.SIGINT)
     assert {name: point["fault"] for name, point in leaks.items() if point["fault"]} == {"regular": "stale"}
+
+
+def test_a_contact_whose_source_has_died_stays_stale_over_a_crash_but_not_over_a_reload(site):
+    site.configure(door(site, points={"leak": site.file("leak", 0)}))
+    began = time.time()
+
+    def renew(age):
+        os.utime(site.folder / "leak", (began - age,) * 2)
+        # The second of two new outlet readings comes from a round that began after this renewal.
+        for outlet in (27, 26):
+            site.file("outlet", outlet)
+            site.wait_for_reading("outlet_c", outlet)
+
+    os.utime(site.folder / "leak", (began - 2000,) * 2)
+    with site.running():
+        for age in range(2000, 1920, -10):
+            renew(age)
+        site.wait_for_alarms("device-stale")
+        site.kill()
+    with site.running():
+        site.wait_for_alarms("device-stale")
+        assert reload(site)
+        site.wait_for_alarms()
+    with site.running():
+        renew(1930)
+        assert site.status()["alarms"] == []
 
 
 CALL = """import http.client, sys

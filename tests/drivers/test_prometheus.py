@@ -61,6 +61,9 @@ def test_each_fault_is_named_and_clears(site, pdu):
             pdu.series = {feed_a: 3000}
             wait_for(lambda: "selects 1 of the 2 series" in str(site.status()["faults"]), "the missing meter to show")
             site.wait_for_alarms("power-lost", "device-no-reading")
+            site.kill()
+        with site.running():
+            wait_for(lambda: "selects 1 of the 2 series" in str(site.status()["faults"]), "it to show after a crash")
             pdu.series = healthy
             site.wait_for_alarms()
 

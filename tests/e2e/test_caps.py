@@ -125,6 +125,22 @@ def test_time_that_was_given_back_outlasts_a_suspension(cluster):
     assert cluster.job(job)["TimeLimit"] <= "00:12:00"
 
 
+def test_a_daemon_that_is_stopped_first_makes_up_for_the_caps_that_it_leaves(cluster):
+    def end():
+        return datetime.fromisoformat(cluster.job(job)["EndTime"])
+
+    job = run_on(cluster, "r1", "-t60")
+    first = end()
+    lower(cluster, "r1", 6000)
+    await_fit(cluster, job, 6000)
+    await_reports(cluster)
+    cluster.stop("precoold")
+    given = (end() - first).total_seconds()
+    restart_daemon(cluster)
+    # The caps would stay for 900 s, in which the job loses between a quarter and three quarters of its time.
+    assert 225 < given < 675 + 60
+
+
 def test_observing_pausing_and_releasing_each_lift_the_caps(cluster):
     job = run_on(cluster, "r1")
     lower(cluster, "r1", 9000)

@@ -97,6 +97,10 @@ def test_the_events_of_the_first_release_open_whole(cluster):
     assert "rack gone: outlet over its limit" in cluster.precool("events", "--rack", "gone").stdout
     assert json.loads(cluster.precool("report", "--json").stdout)["over_limit_s"] >= 7
     assert cluster.status()["troubles"] == []
+    copy = cluster.folder / "precool-state/ctl/events.db.format-1"
+    assert copy.stat().st_mode & 0o077 == 0
+    with contextlib.closing(sqlite3.connect(copy)) as file:
+        assert file.execute("SELECT * FROM pragma_user_version, (SELECT count(*) FROM events)").fetchall() == [(1, 1)]
 
 
 def test_a_backup_of_the_running_daemon_restores_its_events_history_pauses_and_reductions(cluster):

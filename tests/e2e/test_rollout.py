@@ -129,3 +129,22 @@ def test_private_data_hides_other_users_jobs(cluster):
         return json.loads(cluster.http("precoold", "GET", "/v1/history/r1")[1])["announcements"]
 
     assert {mark["job"] for mark in wait_for(marks, "the announcement's mark")} == {None}
+
+
+def test_the_daemon_follows_a_change_of_slurm_s_files_that_could_cost_a_job_or_show_one(cluster):
+    def shown():
+        return json.loads(cluster.http("precoold", "GET", "/v1/jobs/r1")[1]).get("jobs")
+
+    def reloads():
+        return cluster.log("precoold").count("configuration reloaded")
+
+    started_request(cluster, "r1", cluster.sbatch("-w r1n1 --gres=gpu:8"))
+    assert "job" in shown()[0]
+    edit(cluster, "precool.toml", "", "an edit that is not finished")
+    edit(cluster, "slurm.conf", "", "PrivateData=jobs")
+    wait_for(lambda: (jobs := shown()) and "job" not in jobs[0], "the job to be private")
+    if cluster.release < (25, 11):
+        for file, text in [("plugstack.conf", None), ("slurm.conf", "PreemptMode=SUSPEND,GANG")]:
+            before = reloads()
+            edit(cluster, file, "", text) if text else cluster.write(file, "")
+            wait_for(lambda before=before: reloads() > before, f"the daemon to follow {file}")

@@ -71,6 +71,14 @@ def test_with_no_hold_a_start_that_nobody_foresaw_overshoots(site):
     assert result["over_limit_s"] > 20
 
 
+def test_a_site_may_keep_the_keys_of_its_controller_s_service(site):
+    keys = (
+        'tls_cert_file = "c"\ntls_key_file = "k"\nread_token_file = "t"\nallow_plain_http = true\nurl = "http://[::1]"'
+    )
+    site.text = f"{keys}\n{site.text}"
+    assert site.precool(trace((8, 8, 0, 60)))["over_limit_s"] == 0
+
+
 @pytest.mark.parametrize("forecast", [True, False])
 def test_a_job_behind_a_small_one_with_a_limit_is_not_held(site, forecast):
     lead = f"[lead]\nstandby_budget_lpm = 0\nforecast = {str(forecast).lower()}"

@@ -162,11 +162,8 @@ Value value_of(const Tag& tag) {
     }
     case Type::real: value.number = std::bit_cast<float>(static_cast<std::uint32_t>(number_in(tag.content))); break;
     case Type::double_real: value.number = std::bit_cast<double>(number_in(tag.content)); break;
-    // In both kinds of string, the first byte says how to read the others.
+    // The first byte says how many bits of the last are unused.
     case Type::bit_string: value.number = size > 1 ? tag.content[1] : 0; break;
-    case Type::character_string:
-        if (size > 0) value.text.assign(tag.content.begin() + 1, tag.content.end());
-        break;
     default: value.type = Type::other;
     }
     return value;

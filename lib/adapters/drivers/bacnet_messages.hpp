@@ -28,7 +28,6 @@ enum class Type : std::uint8_t {
 struct Value {
     Type type = Type::null;
     double number = 0; ///< For a bit string this is its first byte, whose highest bit is bit 0.
-    std::string text;
 };
 
 struct Property {

@@ -48,8 +48,9 @@ class Link {
 
 struct Raw {
     double number = 0;
-    Seconds age{};        ///< The source had already held the number for this long, as a file or a broker may.
-    bool undated = false; ///< It may be any amount older than that.
+    Seconds age{};             ///< The source had already held the number for this long, as a file or a broker may.
+    bool undated = false;      ///< It may be any amount older than that.
+    std::optional<int> series; ///< The number was made from this many of Prometheus's series.
 };
 
 /// The device itself keeps an output between these raw numbers.

@@ -29,9 +29,8 @@ void Found::load() {
                                                                   : std::optional{entry.at("raw").get<double>()},
                                  .mode = entry.at("mode").get<std::string>()};
     } catch (const std::exception& error) {
-        fs::rename(file_, file_.native() + ".unread", ignored);
-        log::error("{0}: {1}; set aside as {0}.unread, so check the units' set points and modes by hand",
-                   file_.native(), error.what());
+        log::error("{}: {}; set aside as {}, so check the units' set points and modes by hand", file_.native(),
+                   error.what(), set_aside(file_));
     }
 }
 

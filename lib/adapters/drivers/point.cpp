@@ -1,5 +1,6 @@
 #include "adapters/drivers/point.hpp"
 
+#include "core/census.hpp"
 #include "io/process/log.hpp"
 #include "io/process/service.hpp"
 
@@ -69,9 +70,10 @@ std::optional<Failure> Health::verdict(Instant now, const Pace& pace, const std:
                    .detail = fmt::format("{}: no answer for over {:g} s", address, allowed.count())};
 }
 
-Point::Point(const Description& description, Wiring wiring, Seconds cycle, std::shared_ptr<Found> found)
+Point::Point(const Description& description, Wiring wiring, Seconds cycle, std::shared_ptr<Found> found,
+             std::shared_ptr<Habits> habits)
     : rack_{description.rack}, key_{description.key}, wiring_{std::move(wiring)}, cycle_{cycle},
-      poll_{description.device.number("poll_s", {.least = 0.05, .most = 600}, 0)} {
+      poll_{description.device.number("poll_s", {.least = 0.05, .most = 600}, 0)}, habits_{std::move(habits)} {
     const Keys& keys = description.point;
     Binding& own = wiring_.binding;
     own.scale = keys.number("scale", {}, own.scale);
@@ -99,10 +101,25 @@ Point::Point(const Description& description, Wiring wiring, Seconds cycle, std::
     guarded_ = writer_.emplace(description, wiring_, std::move(found), poll_ - cycle_ / 2).guarded();
 }
 
+/// Throws for a sum that has lost a meter. Gives the pace of a source that repeats itself, where that sets the age
+/// limit.
+std::optional<Seconds> Point::follow_habit(const Raw& raw, Instant began) {
+    Habits::Habit habit = habits_->at(binding().address);
+    Census census{habit.series};
+    if (const std::string shortfall = census.shortfall(raw.series); !shortfall.empty())
+        throw DeviceError{Fault::no_reading, fmt::format("{}: {}", binding().address, shortfall)};
+    habit.series = census.most();
+    if (cadence_) cadence_->see(raw.number, began - raw.age);
+    if (cadence_ && cadence_->period()) habit.period = cadence_->period();
+    habits_->put(binding().address, habit);
+    return cadence_ ? habit.period : std::nullopt;
+}
+
 void Point::read() {
     const Instant began = service::now();
     if (began < next_read_) return;
     Raw raw;
+    std::optional<Seconds> period;
     auto failure = attempt([&] {
         if (writer_) {
             raw = {.number = writer_->survey(began)};
@@ -113,6 +130,7 @@ void Point::read() {
         }
         if (!std::isfinite(scaled(raw.number)) || std::ranges::count(not_available_, raw.number) > 0)
             throw DeviceError{Fault::no_reading, fmt::format("{}: {} is no reading", binding().address, raw.number)};
+        if (cadence_ || raw.series) period = follow_habit(raw, began);
     });
     binding().link->note_progress();
 
@@ -122,9 +140,7 @@ void Point::read() {
         health_.failed(std::move(*failure));
     } else {
         raw_ = raw;
-        if (cadence_) cadence_->see(raw.number, began - raw.age);
-        if (cadence_ && cadence_->period())
-            max_age_ = std::max(*binding().max_age, Seconds{std::ceil(3 * cadence_->period()->count())});
+        if (period) max_age_ = std::max(*binding().max_age, Seconds{std::ceil(3 * period->count())});
         health_.succeeded(service::now());
     }
     next_read_ = health_.bridging() ? began : began + poll_ - cycle_ / 2;

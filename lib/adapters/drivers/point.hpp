@@ -2,6 +2,7 @@
 
 #include "adapters/drivers/audit.hpp"
 #include "adapters/drivers/cadence.hpp"
+#include "adapters/drivers/habits.hpp"
 #include "adapters/drivers/points.hpp"
 #include "adapters/drivers/writer.hpp"
 
@@ -41,7 +42,8 @@ class Health {
 class Point {
   public:
     /// Throws config::Error.
-    Point(const Description& description, Wiring wiring, Seconds cycle, std::shared_ptr<Found> found);
+    Point(const Description& description, Wiring wiring, Seconds cycle, std::shared_ptr<Found> found,
+          std::shared_ptr<Habits> habits);
 
     /// These run on the device's thread. `write` gives false while a last value has yet to show.
     void read();
@@ -63,6 +65,7 @@ class Point {
   private:
     [[nodiscard]] double scaled(double raw) const { return raw * binding().scale + binding().offset; }
     [[nodiscard]] std::optional<Failure> verdict(Instant now) const;
+    std::optional<Seconds> follow_habit(const Raw& raw, Instant began);
     void audit_write(Audit& audit, const Order& order, const std::optional<Failure>& failure, bool ended);
 
     std::string rack_;
@@ -85,6 +88,7 @@ class Point {
     /// The device's thread alone uses these.
     std::optional<Writer> writer_;
     std::optional<Cadence> cadence_;
+    std::shared_ptr<Habits> habits_;
     Instant next_read_;
     std::optional<AuditEntry> audited_;
     bool warned_ = false;

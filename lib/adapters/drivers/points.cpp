@@ -133,6 +133,7 @@ struct Points::State {
     std::map<std::string, config::Table> devices;
     std::set<std::string> used_devices;
     std::shared_ptr<Found> found;
+    std::shared_ptr<Habits> habits;
     bool begun = false;
     std::vector<Parts> points;
     Links links;
@@ -157,7 +158,7 @@ struct Points::State {
                                .key = std::string{key},
                                .output = output,
                                .links = &links}};
-        auto point = std::make_shared<Point>(profile.description(), profile.wire(), cycle, found);
+        auto point = std::make_shared<Point>(profile.description(), profile.wire(), cycle, found, habits);
         profile.refuse_unknown_keys();
 
         auto& lane = lanes[point->binding().link.get()];
@@ -199,6 +200,7 @@ struct Points::State {
 
     void begin() {
         found->load();
+        habits->load();
         for (const std::string& address : found->addresses())
             if (!writers.contains(address))
                 log::warn("an earlier run changed {}, which no output names now; put it back by hand, as found.json "
@@ -221,6 +223,7 @@ Points::Points(const config::Table& root, const Options& options) : state_{std::
     const auto kept = [&](const char* name) { return options.state_dir.empty() ? "" : options.state_dir / name; };
     state_->audit = std::make_shared<Audit>(kept("audit.jsonl"));
     state_->found = std::make_shared<Found>(kept("found.json"));
+    state_->habits = std::make_shared<Habits>(kept("habits.json"));
     for (const auto& device : root.tables("device"))
         if (!state_->devices.try_emplace(device.name("name"), device).second)
             device.fail("name", "another [[device]] has this name; give each its own");
@@ -289,6 +292,8 @@ std::vector<Survey> Points::survey(Instant deadline) {
     }
     return rows;
 }
+
+void Points::forget_habits() const { state_->habits->forget(); }
 
 void Points::exchange() { state_->ask_all(false); }
 

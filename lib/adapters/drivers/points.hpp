@@ -91,7 +91,7 @@ struct Survey {
 
 struct Options {
     Seconds cycle{1};                ///< `exchange` will be called this often.
-    std::filesystem::path state_dir; ///< This holds audit.jsonl and found.json. If it is empty, nothing is kept.
+    std::filesystem::path state_dir; ///< If this is empty, nothing is audited or kept over a restart.
 };
 
 class Points {
@@ -112,6 +112,10 @@ class Points {
 
     /// Throws config::Error for a [[device]] that no point names. Call it before `refuse_unknown_keys`.
     void refuse_unused_devices() const;
+
+    /// Has the inputs learn their sources anew. Call it before the first exchange, once any earlier points have
+    /// stopped.
+    void forget_habits() const;
 
     /// Reads every point, outputs too, and changes nothing. Call it in place of any exchange. A device that is still
     /// busy at the deadline shows its last reading.

@@ -1,6 +1,5 @@
 #include "io/http/prometheus.hpp"
 #include "adapters/drivers/connection.hpp"
-#include "core/census.hpp"
 #include "core/text.hpp"
 #include "io/toml/hosts.hpp"
 
@@ -65,15 +64,12 @@ class Query : public Channel {
 
     Raw read() override {
         const prometheus::Answer answer = server_->ask(query_);
-        if (const std::string shortfall = census_.shortfall(answer.series); !shortfall.empty())
-            throw DeviceError{Fault::no_reading, fmt::format("{} {}: {}", server_->access().url, query_, shortfall)};
-        return {.number = answer.value, .age = answer.age};
+        return {.number = answer.value, .age = answer.age, .series = answer.series};
     }
 
   private:
     Server* server_;
     std::string query_;
-    Census census_;
 };
 
 } // namespace

@@ -1,5 +1,6 @@
 json_messages = declare_dependency(
-  link_with: static_library('json-messages', 'controller_side.cpp', 'daemon_side.cpp', dependencies: [cooling, http]),
+  link_with: static_library('json-messages', 'controller_side.cpp', 'daemon_side.cpp', 'memory.cpp',
+    dependencies: [cooling, http]),
   dependencies: [cooling, http])
 
 agent_messages = declare_dependency(

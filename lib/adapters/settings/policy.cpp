@@ -8,17 +8,13 @@
 namespace precool::config {
 namespace {
 
-Seconds seconds(const Table& table, std::string_view key, Range range, Seconds fallback) {
-    return Seconds{table.number(key, range, fallback.count())};
-}
-
 void read_placement(const Table& table, PlacementSettings& settings) {
     settings.features = table.flag("features", settings.features);
     settings.weights = table.flag("weights", settings.weights);
     settings.fence = table.flag("fence", settings.fence);
     settings.admission = table.flag("admission", settings.admission);
-    settings.patience = seconds(table, "patience_s", {.least = 0, .most = 86'400}, settings.patience);
-    settings.keep_capacity = seconds(table, "keep_capacity_s", {.least = 0, .most = 86'400}, settings.keep_capacity);
+    settings.patience = table.seconds("patience_s", {.least = 0, .most = 86'400}, settings.patience);
+    settings.keep_capacity = table.seconds("keep_capacity_s", {.least = 0, .most = 86'400}, settings.keep_capacity);
     settings.run_oversize = table.choice("oversize", {"run", "wait"}, 0) == 0;
     if (!table.has("feature_steps_kw")) return;
     std::set<int> steps;
@@ -54,7 +50,7 @@ void read_caps(const Table& table, CapSettings& settings) {
     if (settings.least_speed < 1 && !settings.protect)
         table.fail("least_speed_pct",
                    "below 100 it starts jobs that only caps make fit; set protect = true, or remove it");
-    settings.keep = seconds(table, "keep_s", {.least = 1, .most = 86'400}, settings.keep);
+    settings.keep = table.seconds("keep_s", {.least = 1, .most = 86'400}, settings.keep);
     settings.qos_priority = read_priorities(table.table("qos_priority"));
     settings.partition_priority = read_priorities(table.table("partition_priority"));
     settings.floor_command = table.texts("floor_command");
@@ -66,7 +62,7 @@ void read_caps(const Table& table, CapSettings& settings) {
 void read_history(const Table& table, estimates::Settings& settings) {
     settings.learn = table.flag("learn", settings.learn);
     settings.risk = table.number("risk_pct", {.least = 0.1, .most = 25}, settings.risk * 100) / 100;
-    settings.settle = seconds(table, "settle_s", {.least = 0, .most = 1e7}, settings.settle);
+    settings.settle = table.seconds("settle_s", {.least = 0, .most = 1e7}, settings.settle);
     settings.keep_jobs = table.integer("keep_jobs", {.least = 1, .most = 1e7}, settings.keep_jobs);
     if (const auto days = table.optional_number("keep_days", {.least = 1, .most = 36'500}))
         settings.keep_for = Seconds{*days * 86'400};
@@ -75,7 +71,7 @@ void read_history(const Table& table, estimates::Settings& settings) {
 } // namespace
 
 void read_policy(const Table& root, Site& site, estimates::Settings& history) {
-    site.max_hold = seconds(root, "max_hold_s", {.least = 0, .most = 3600}, site.max_hold);
+    site.max_hold = root.seconds("max_hold_s", {.least = 0, .most = 3600}, site.max_hold);
     site.min_hold = Watts{root.number("min_hold_w", {.least = 0, .most = 5'000'000}, site.min_hold.value)};
     read_placement(root.table("placement"), site.placement);
     read_lead(root.table("lead"), site.lead);

@@ -6,6 +6,7 @@
 #include "io/hostlist/expand.hpp"
 #include "io/http/token.hpp"
 #include "io/toml/hosts.hpp"
+#include "protocol/hook.hpp"
 
 #include <fmt/core.h>
 
@@ -22,10 +23,6 @@ constexpr Range feed_watts{.least = 0, .most = 1e9};
 std::optional<Watts> optional_watts(const Table& table, std::string_view key) {
     const auto value = table.optional_number(key, rack_watts);
     return value ? std::optional{Watts{*value}} : std::nullopt;
-}
-
-Seconds seconds(const Table& table, std::string_view key, Range range, Seconds fallback) {
-    return Seconds{table.number(key, range, fallback.count())};
 }
 
 Address address(const Table& table, std::string_view key, const std::string& text) {
@@ -95,10 +92,10 @@ void read_prometheus(const Table& root, Tokens tokens, SiteConfig& config) {
     if (table.has("token_file") && tokens == Tokens::read)
         server.token = http::read_tokens(table, "token_file").front();
     server.ca_file = table.path("ca_file", "");
-    server.timeout = seconds(table, "timeout_s", {.least = 0.1, .most = 30}, server.timeout);
+    server.timeout = table.seconds("timeout_s", {.least = 0.1, .most = 30}, server.timeout);
     PrometheusSettings& settings = config.site.prometheus;
-    settings.every = seconds(table, "poll_s", {.least = 0.1, .most = 300}, settings.every);
-    settings.max_age = seconds(table, "max_age_s", {.least = 1, .most = 3600}, settings.max_age);
+    settings.every = table.seconds("poll_s", {.least = 0.1, .most = 300}, settings.every);
+    settings.max_age = table.seconds("max_age_s", {.least = 1, .most = 3600}, settings.max_age);
 }
 
 /// `meters` gathers the queries for power of the earlier tables of this kind.
@@ -165,13 +162,17 @@ void read_racks(const Table& root, Tokens tokens, SiteConfig& config) {
     for (Controller& controller : config.controllers) controller.racks_at_url = racks_at[controller.url];
 }
 
+NodeId node_named(const Table& table, const Site& site, const std::string& name) {
+    const auto id = site.node_ids.find(name);
+    if (id == site.node_ids.end())
+        table.fail("nodes", fmt::format("{} is in no rack; add it to the nodes of its [[rack]]", name));
+    return id->second;
+}
+
 void read_nodes(const Table& root, Site& site) {
     for (const Table& table : root.tables("node")) {
         for (const auto& name : node_names(table)) {
-            const auto id = site.node_ids.find(name);
-            if (id == site.node_ids.end())
-                table.fail("nodes", fmt::format("{} is in no rack; add it to the nodes of its [[rack]]", name));
-            auto& stated = site.nodes[id->second].stated;
+            auto& stated = site.nodes[node_named(table, site, name)].stated;
             stated = stated_watts(table, "idle_w", *stated);
         }
     }
@@ -197,10 +198,7 @@ void read_feeds(const Table& root, SiteConfig& config) {
             table.fail("name", fmt::format("there is already a rack or budget {}; rename one of them", feed.name));
         std::set<NodeId> nodes;
         for (const auto& name : node_names(table)) {
-            const auto id = site.node_ids.find(name);
-            if (id == site.node_ids.end())
-                table.fail("nodes", fmt::format("{} is in no rack; add it to the nodes of its [[rack]]", name));
-            if (!nodes.insert(id->second).second)
+            if (!nodes.insert(node_named(table, site, name)).second)
                 table.fail("nodes", fmt::format("{} is listed twice; list each node once", name));
         }
         feed.nodes = {nodes.begin(), nodes.end()};
@@ -212,16 +210,16 @@ void read_feeds(const Table& root, SiteConfig& config) {
 
 SiteConfig read_site_config(const Table& root, Tokens tokens) {
     SiteConfig config{.file = root.file()};
-    config.listen = address(root, "listen", root.text("listen", "127.0.0.1:6830"));
+    config.listen = address(root, "listen", root.text("listen", protocol::usual_daemon().text()));
     for (const auto& text : root.texts("daemons")) config.daemons.push_back(address(root, "daemons", text));
     if (config.daemons.empty()) config.daemons.push_back(config.listen.for_local_caller());
     config.state_dir = root.path("state_dir", "/var/lib/precool");
     config.slurm_conf = root.path("slurm_conf", "");
     if (root.has("slurmctld_index"))
         config.slurmctld_index = static_cast<int>(root.integer("slurmctld_index", {.least = 0, .most = 15}));
-    config.site.poll = seconds(root, "poll_s", {.least = 0.1, .most = 15}, config.site.poll);
+    config.site.poll = root.seconds("poll_s", {.least = 0.1, .most = 15}, config.site.poll);
     config.controller_timeout =
-        seconds(root, "controller_timeout_s", {.least = 0.1, .most = 30}, config.controller_timeout);
+        root.seconds("controller_timeout_s", {.least = 0.1, .most = 30}, config.controller_timeout);
     config.keep_events = Seconds{root.number("keep_events_days", {.least = 1, .most = 3650}, 90) * 86'400};
     config.show_names = root.flag("show_names", config.show_names);
 

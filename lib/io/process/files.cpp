@@ -45,6 +45,13 @@ void replace_file(const std::filesystem::path& file, std::string_view text, mode
     if (folder.fd >= 0) fsync(folder.fd);
 }
 
+std::string set_aside(const std::filesystem::path& file) {
+    std::string aside = file.string() + ".unread";
+    std::error_code ignored; // If it cannot be moved, it cannot be overwritten either.
+    std::filesystem::rename(file, aside, ignored);
+    return aside;
+}
+
 std::optional<std::string> exposure_of(const std::filesystem::path& secret) {
     using std::filesystem::perms;
     if ((status(secret).permissions() & (perms::others_read | perms::others_write)) == perms::none) return std::nullopt;

@@ -21,6 +21,9 @@ enum class Outlasts : std::uint8_t { crash, power_cut };
 void replace_file(const std::filesystem::path& file, std::string_view text, mode_t mode,
                   Outlasts outlasts = Outlasts::power_cut);
 
+/// Moves a file that cannot be read out of the way, so that it is never overwritten. Gives its new name.
+std::string set_aside(const std::filesystem::path& file);
+
 /// Gives the complaint and its fix if every user may read or write the file.
 std::optional<std::string> exposure_of(const std::filesystem::path& secret);
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "core/units.hpp"
+
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -41,6 +43,9 @@ class Table {
 
     [[nodiscard]] double number(std::string_view key, Range range) const;
     [[nodiscard]] double number(std::string_view key, Range range, double fallback) const;
+    [[nodiscard]] Seconds seconds(std::string_view key, Range range, Seconds fallback) const {
+        return Seconds{number(key, range, fallback.count())};
+    }
     [[nodiscard]] std::optional<double> optional_number(std::string_view key, Range range) const;
     [[nodiscard]] std::int64_t integer(std::string_view key, Range range) const;
     [[nodiscard]] std::int64_t integer(std::string_view key, Range range, std::int64_t fallback) const;

@@ -57,8 +57,7 @@ LimitRecord read_limit_file(const std::filesystem::path& file) {
                 fmt::format("{} is from a later release; run that release's precool-agent --restore", file.string())};
         if (const auto record = record_in(stream)) return *record;
     }
-    const std::string aside = file.string() + ".unread";
-    std::rename(file.c_str(), aside.c_str());
+    const std::string aside = set_aside(file);
     log::error("{} is damaged, and is moved to {}. Unless the node has rebooted since, a GPU may keep an old cap; "
                "compare the limits that precool-agent --print shows with the site's",
                file.string(), aside);

@@ -140,7 +140,14 @@ void NodeGpus::see(Probe::Round round, Instant now) {
     // Each command brings a round of its own, and such a burst would crowd the older readings out of a meter.
     if (round.at - metered_at_ >= least_meter_gap) {
         metered_at_ = round.at;
-        jobs_.add(round.at, round.readings);
+        std::vector<estimates::BoardReading> boards;
+        boards.reserve(round.readings.size());
+        for (const gpus::Reading& reading : round.readings)
+            boards.push_back({.device = reading.device,
+                              .draw = reading.draw,
+                              .slowed_by_heat = reading.slowed_by_heat,
+                              .slowed_by_power = reading.slowed_by_power});
+        jobs_.add(round.at, boards);
     }
     readings_ = std::move(round.readings);
     if (watched_ != 0U && round.is_current) due_ = now + read_within;

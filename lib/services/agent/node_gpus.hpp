@@ -1,7 +1,7 @@
 #pragma once
 
 #include "client/slurm_conf.hpp"
-#include "services/agent/job_meters.hpp"
+#include "estimates/job_meters.hpp"
 #include "services/agent/limit_keeper.hpp"
 #include "services/agent/probe.hpp"
 
@@ -58,7 +58,7 @@ class NodeGpus {
     Instant started_;
     protocol::AgentOrders orders_;
     std::optional<Instant> orders_end_; ///< This is unset while the orders are not a daemon's word on the caps.
-    JobMeters jobs_;
+    estimates::JobMeters jobs_;
     Instant metered_at_;
 
     std::optional<Probe> probe_;

@@ -268,6 +268,7 @@ Hardware::Hardware(const config::Table& root, const cooling::Settings& settings,
         workstations.emplace_back(points, table, settings.mode);
     for (const config::Table& loop : root.tables("loop")) {
         loops.emplace_back(points, loop, settings.mode);
+        loop.ignore("plant");
         const cooling::LoopSettings& own = settings.loops[loops.size() - 1];
         for (const std::size_t rack : own.racks)
             if (own.supply && !rack_tables[rack].table("points").has("supply_c"))

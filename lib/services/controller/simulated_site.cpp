@@ -4,7 +4,9 @@
 #include "adapters/settings/plant_config.hpp"
 #include "core/text.hpp"
 #include "io/http/json.hpp"
+#include "io/process/descriptor.hpp"
 #include "io/process/log.hpp"
+#include "sim/seconds_csv.hpp"
 
 #include <fcntl.h>
 #include <fmt/ranges.h>
@@ -46,12 +48,11 @@ sim::Testbed make_testbed(const config::Table& root) {
 
 /// The lock ends with its process, so a job that is killed takes its heat with it.
 Watts heat_in(const fs::path& file) {
-    const int descriptor = open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (descriptor < 0) return {};
+    const Descriptor in{open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+    if (in.fd < 0) return {};
     std::array<char, 64> text{};
-    const bool held = flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-    const ssize_t size = held ? read(descriptor, text.data(), text.size()) : 0;
-    close(descriptor);
+    const bool held = flock(in.fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    const ssize_t size = held ? read(in.fd, text.data(), text.size()) : 0;
     const auto watts = parse_number({text.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))});
     return Watts{std::clamp(watts.value_or(0), 0.0, 1e7)};
 }
@@ -106,9 +107,9 @@ void SimulatedSite::advance() {
 void SimulatedSite::write_rows(std::ostream& csv) {
     for (std::size_t index = 0; index < racks_.size(); ++index) {
         const sim::Plant& plant = testbed_.plant(index);
-        csv << fmt::format("{:.0f},{},{:.0f},{:.2f},{:.2f}\n", now().time_since_epoch().count(),
-                           controller().rack(index).settings().name, testbed_.load(index).value, plant.flow().value,
-                           plant.outlet().value);
+        csv << sim::seconds_row(now().time_since_epoch(), controller().rack(index).settings().name,
+                                testbed_.load(index), plant.flow(), plant.outlet())
+            << '\n';
     }
     csv.flush();
 }

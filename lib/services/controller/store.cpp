@@ -29,10 +29,8 @@ Store::Store(fs::path directory, cooling::Controller& controller, Instant now)
         try {
             if (fs::exists(path)) rack.restore(read_findings(path));
         } catch (const std::exception& error) {
-            std::error_code ignored; // If it cannot be moved, it cannot be overwritten either.
-            fs::rename(path, path.string() + ".unread", ignored);
-            log::warn("{}: {}; set aside as {}.unread, so calibrate {} again", path.string(), error.what(),
-                      path.filename().string(), rack.settings().name);
+            log::warn("{}: {}; set aside as {}, so calibrate {} again", path.string(), error.what(),
+                      fs::path{set_aside(path)}.filename().string(), rack.settings().name);
         }
         std::optional<cooling::Leak> leak;
         std::error_code unreachable;

@@ -8,6 +8,7 @@
 #include "services/controller/journal.hpp"
 #include "services/controller/simulated_site.hpp"
 #include "services/controller/store.hpp"
+#include "sim/seconds_csv.hpp"
 
 #include <cmath>
 #include <fstream>
@@ -62,7 +63,7 @@ std::ofstream open_csv(const std::string& path) {
     if (path.empty()) return {};
     std::ofstream csv{path, std::ios::app | std::ios::ate};
     if (!csv) throw std::system_error{errno, std::generic_category(), fmt::format("cannot write {}", path)};
-    if (csv.tellp() <= 0) csv << "time_s,rack,power_w,flow_lpm,outlet_c\n";
+    if (csv.tellp() <= 0) csv << sim::seconds_header << '\n';
     return csv;
 }
 

@@ -10,20 +10,23 @@
 namespace precool::daemon {
 namespace {
 
+constexpr Seconds looks_at_slurm_every{3};
+
 /// Holds the daemon of the present configuration, which a reload replaces under the running server.
 class Current {
   public:
     explicit Current(std::string config_file) : config_file_{std::move(config_file)} {
-        first_config_ = config::load_site_config(config_file_, config::Tokens::read);
-        slurm_conf_ = client::SlurmConf{first_config_.slurm_conf}.file();
+        config_ = config::load_site_config(config_file_, config::Tokens::read);
+        slurm_conf_ = client::SlurmConf{config_.slurm_conf}.file();
         slurm::initialise(slurm_conf_);
     }
 
-    [[nodiscard]] Address listen() const { return first_config_.listen; }
+    [[nodiscard]] Address listen() const { return config_.listen; }
 
     /// This must wait until the port is ours, because a second daemon started by mistake must change nothing.
     void start() {
-        auto daemon = std::make_shared<SiteDaemon>(first_config_, client::SlurmConf{slurm_conf_}, nullptr);
+        auto daemon = std::make_shared<SiteDaemon>(config_, client::SlurmConf{slurm_conf_}, nullptr);
+        followed_hazards_ = daemon->hazards();
         daemon->engine.start();
         replace(std::move(daemon));
     }
@@ -42,20 +45,24 @@ class Current {
     }
 
     void reload() {
-        std::shared_ptr<SiteDaemon> next;
+        rebuild([this] { return config::load_site_config(config_file_, config::Tokens::read); });
+    }
+
+    /// Nobody thinks of precool when changing slurm.conf. precool.toml is not read again, since it may be half edited.
+    void follow_slurm(Instant now) {
+        if (now - looks_at_slurm_every < looked_at_slurm_) return;
+        looked_at_slurm_ = now;
+        std::optional<Hazards> hazards;
         try {
-            auto config = config::load_site_config(config_file_, config::Tokens::read);
-            client::SlurmConf slurm_conf{config.slurm_conf};
-            if (config.listen != listen() || slurm_conf.file() != slurm_conf_)
-                throw std::runtime_error{"a change of listen or slurm_conf needs a restart"};
-            next = std::make_shared<SiteDaemon>(std::move(config), std::move(slurm_conf), present().get());
-        } catch (const std::exception& error) {
-            return log::error("the old configuration stays: {}", error.what());
+            hazards = hazards_of(client::SlurmConf{slurm_conf_});
+        } catch (const std::runtime_error& error) {
+            log::debug("{}", error.what());
         }
-        // The new daemon keeps the hooks' calls from here on, and acts once the old one's last write is done.
-        retire(replace(next));
-        next->engine.start();
-        log::info("configuration reloaded");
+        // One reading may be of a file that is being written.
+        if (std::exchange(last_hazards_, hazards) != hazards || !hazards || *hazards == followed_hazards_) return;
+        followed_hazards_ = *hazards;
+        log::info("PreemptMode, PrivateData or the plugin's line has changed in Slurm's files");
+        rebuild([this] { return config_; });
     }
 
     /// Requests to the racks are left to lapse, since their jobs are still running.
@@ -63,6 +70,7 @@ class Current {
         auto daemon = replace(nullptr);
         const Site site = daemon->config.site;
         const bool has_acted = daemon->engine.is_acting() && !site.observe;
+        if (releases && has_acted) daemon->part();
         retire(std::move(daemon));
         try {
             if (releases && has_acted) slurm::release(site);
@@ -79,6 +87,25 @@ class Current {
     }
 
   private:
+    void rebuild(const std::function<config::SiteConfig()>& read) {
+        std::shared_ptr<SiteDaemon> next;
+        try {
+            auto config = read();
+            client::SlurmConf slurm_conf{config.slurm_conf};
+            if (config.listen != listen() || slurm_conf.file() != slurm_conf_)
+                throw std::runtime_error{"a change of listen or slurm_conf needs a restart"};
+            next = std::make_shared<SiteDaemon>(config, std::move(slurm_conf), present().get());
+            config_ = std::move(config);
+        } catch (const std::exception& error) {
+            return log::error("the old configuration stays: {}", error.what());
+        }
+        followed_hazards_ = next->hazards();
+        // The new daemon keeps the hooks' calls from here on, and acts once the old one's last write is done.
+        retire(replace(next));
+        next->engine.start();
+        log::info("configuration reloaded");
+    }
+
     std::shared_ptr<SiteDaemon> present() {
         const std::scoped_lock lock{mutex_};
         return daemon_;
@@ -97,8 +124,11 @@ class Current {
     }
 
     std::string config_file_;
-    config::SiteConfig first_config_;
+    config::SiteConfig config_;
     std::filesystem::path slurm_conf_;
+    Hazards followed_hazards_;
+    std::optional<Hazards> last_hazards_;
+    Instant looked_at_slurm_ = Instant::min();
     Page page_;
     std::mutex mutex_;
     std::shared_ptr<SiteDaemon> daemon_;
@@ -128,6 +158,7 @@ int run(const std::string& config_file) {
     auto signal = service::Signal::none;
     for (; !service::ends(signal); signal = service::wait_until(service::now() + Seconds{2})) {
         if (signal == service::Signal::reload) current.reload();
+        current.follow_slurm(service::now());
         if (current.look_after()) service::notify_alive();
     }
     // With the fence gone for even a moment, one scheduler pass would fill every rack from the queue.

@@ -2,6 +2,8 @@
 
 #include "core/text.hpp"
 #include "io/process/host.hpp"
+#include "io/process/log.hpp"
+#include "io/process/service.hpp"
 #include "services/daemon/slurm_settings.hpp"
 #include "services/daemon/state_files.hpp"
 
@@ -41,7 +43,11 @@ std::set<std::uint32_t> trusted_users(const client::SlurmConf& slurm) {
 
 Memory memory_of(const SiteDaemon* earlier, const std::filesystem::path& state_dir) {
     if (earlier == nullptr) return read_memory(state_dir);
-    return earlier->engine.inspect([](const Coordinator& coordinator, Instant) { return coordinator.memory(); });
+    Memory memory =
+        earlier->engine.inspect([](const Coordinator& coordinator, Instant) { return coordinator.memory(); });
+    // A reload is the administrator's word that a meter which has gone is gone for good.
+    memory.series.clear();
+    return memory;
 }
 
 } // namespace
@@ -82,6 +88,25 @@ slurm::Result SiteDaemon::serve_slurm(const slurm::Call& call) {
     for (const Job& job : result.jobs->active)
         if (job.batch && job.shares.size() == 1) launched_[job.id] = job.shares.front().node;
     return result;
+}
+
+void SiteDaemon::part() {
+    // systemd waits only so long for a stop, and a dead slurmctld takes many seconds over each call.
+    const Instant deadline = service::now() + Seconds{20};
+    engine.stop();
+    const auto payments =
+        engine.inspect([](const Coordinator& coordinator, Instant now) { return coordinator.parting_payments(now); });
+    for (const slurm::ExtendJob& payment : payments) {
+        if (service::now() > deadline) break;
+        if (const std::string error = session_.serve(payment).error; !error.empty()) {
+            log::warn("{}", error);
+            continue;
+        }
+        engine.post(Paid{payment});
+        log::info("job {}: its end is moved by {:.0f} s, for the caps that stay while the daemon is stopped",
+                  payment.id, payment.by.count());
+    }
+    if (!payments.empty()) engine.store_now();
 }
 
 std::vector<RackId> SiteDaemon::racks_named(const std::string& name) const {

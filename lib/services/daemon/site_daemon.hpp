@@ -4,6 +4,7 @@
 #include "client/slurm_conf.hpp"
 #include "services/daemon/engine.hpp"
 #include "services/daemon/learning.hpp"
+#include "services/daemon/slurm_settings.hpp"
 
 namespace precool::daemon {
 
@@ -21,6 +22,11 @@ class SiteDaemon {
     [[nodiscard]] bool is_trusted(std::uint32_t uid) const { return trusted_.contains(uid); }
     [[nodiscard]] bool jobs_are_private() const { return slurm.lists("privatedata", "jobs"); }
 
+    [[nodiscard]] Hazards hazards() const {
+        return {.may_hold_batch_in_slurmctld = config.site.slurm.may_hold_batch_in_slurmctld,
+                .jobs_are_private = jobs_are_private()};
+    }
+
     /// Says whether anyone who reaches the port may see the ids of jobs.
     [[nodiscard]] bool shows_jobs() const { return config.show_names || !jobs_are_private(); }
 
@@ -37,6 +43,9 @@ class SiteDaemon {
     /// These two return once the change is on the disk, and throw std::invalid_argument.
     void reduce(const std::string& name, Watts capacity, Seconds wait, Seconds length);
     void clear_reductions(const std::string& name);
+
+    /// Stops the engine, and moves the end of each job that would lose time to the caps that the agents keep.
+    void part();
 
     /// Notes the release of a hook that has called: on that node or, with an empty name, beside slurmctld.
     void heard_from(const std::string& node, const std::string& version);

@@ -63,6 +63,12 @@ bool may_suspend(const std::vector<SlurmConf::Line>& lines) {
 
 } // namespace
 
+Hazards hazards_of(const SlurmConf& slurm) {
+    return {.may_hold_batch_in_slurmctld = !client::plugin_line(slurm) && !slurm::loses_held_batch_jobs() &&
+                                           !may_suspend(slurm.lines_beside(slurm.file().filename())),
+            .jobs_are_private = slurm.lists("privatedata", "jobs")};
+}
+
 config::SiteConfig with_slurm_settings(config::SiteConfig config, const SlurmConf& slurm) {
     const auto lines = slurm.lines_beside(slurm.file().filename());
     const std::string energy = slurm.get("acctgatherenergytype");
@@ -71,8 +77,7 @@ config::SiteConfig with_slurm_settings(config::SiteConfig config, const SlurmCon
     site.cluster = lower(slurm.get("clustername", "cluster"));
     site.slurm = {.has_backup = slurm.all("slurmctldhost").size() > 1 && config.daemons.size() > 1,
                   .preempts_by_qos = lower(slurm.get("preempttype")).ends_with("qos"),
-                  .may_hold_batch_in_slurmctld =
-                      !client::plugin_line(slurm) && !may_suspend(lines) && !slurm::loses_held_batch_jobs(),
+                  .may_hold_batch_in_slurmctld = hazards_of(slurm).may_hold_batch_in_slurmctld,
                   .features_are_fixed = !feature_plugins.empty() && feature_plugins != "none",
                   // rapl reads only processors and memory, and the other two only GPUs.
                   .reads_node_power =

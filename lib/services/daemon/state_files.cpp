@@ -1,6 +1,6 @@
 #include "services/daemon/state_files.hpp"
 
-#include "adapters/json/daemon_side.hpp"
+#include "adapters/json/memory.hpp"
 #include "io/process/files.hpp"
 #include "io/process/log.hpp"
 
@@ -55,8 +55,7 @@ scheduling::Memory read_memory(const fs::path& state_dir) {
     try {
         return json::read_memory(read_file(file));
     } catch (const std::runtime_error& error) {
-        const std::string aside = file.string() + ".unread";
-        std::rename(file.c_str(), aside.c_str());
+        const std::string aside = set_aside(file);
         log::error("{} is moved to {}, as {}. A rack that is silent now counts as never heard from", file.string(),
                    aside, error.what());
         return {};

@@ -116,9 +116,9 @@ Json racks_of(const SiteDaemon& daemon, const Coordinator& coordinator, Instant 
         const auto seen = coordinator.faults().last_report(id, now);
         // Silence is no reason to think that a load has gone.
         const Watts load = std::max({booked, seen ? seen->load : Watts{0}, answered.power.value_or(Watts{0})});
-        Budget shown{.capacity = budgets.budgets()[id].capacity, .reductions = budgets.budgets()[id].reductions};
-        if (answers) shown.capacity = std::min({report.capacity, rack.capacity.value_or(no_limit), answered.capacity});
-        const Watts capacity = shown.capacity_at(now);
+        const Budget& budget = budgets.budgets()[id];
+        const Watts reported = std::min({report.capacity, rack.capacity.value_or(no_limit), answered.capacity});
+        const Watts capacity = budget.reduced(answers ? reported : budget.capacity, now);
         Watts full = rack.other;
         NodeWatts configured{.idle = rack.other};
         for (const NodeId node : rack.nodes) {
@@ -178,8 +178,7 @@ Json shared_budgets(const Coordinator& coordinator, Instant now) {
         const Budget& budget = budgets[id];
         const Watts booked = coordinator.ledger().load(budget);
         const Queries::Figures answered = coordinator.budgets().queries().figures(id);
-        Watts idle = budget.fixed;
-        for (const NodeId node : budget.nodes) idle += site.nodes[node].idle;
+        const Watts idle = coordinator.ledger().idle_load(budget);
         std::set<std::string> racks;
         for (const NodeId node : budget.nodes) racks.insert(site.racks[site.nodes[node].rack].name);
         list.push_back({{"name", budget.name},

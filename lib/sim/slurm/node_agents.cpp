@@ -4,14 +4,13 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <numeric>
 
 namespace precool::sim {
 namespace {
 
 constexpr Seconds reads_every{2};
 constexpr Seconds calls_again_after{3};
-constexpr Seconds first_minute{60};
-constexpr Seconds first_minute_wait{5};
 
 // Each pair is a limit as a share of the unlimited draw, and the speed there. The daemon has curves of its own.
 using SpeedCurve = std::array<std::pair<double, double>, 7>;
@@ -50,6 +49,9 @@ NodeAgents::NodeAgents(const Site& site, Slurmctld& slurm, const std::vector<Gpu
                                      .limits = {.least = node.gpus.least, .most = node.gpus.most},
                                      .found = node.gpus.top,
                                      .can_cap = node.gpus.can_cap});
+        std::vector<unsigned> devices(count);
+        std::iota(devices.begin(), devices.end(), 0U);
+        node.meters.map(std::move(devices));
         calls_.emplace(node.calls_at, id);
     }
 }
@@ -105,15 +107,12 @@ void NodeAgents::work(Instant now) {
         Node& node = nodes_[id];
         if (now - reads_every < node.read_at) continue;
         if (now - node.answered_at > node.keep)
-            for (Metered& job : node.jobs) job.order.cap.reset();
+            for (Ordered& job : node.jobs) job.order.cap.reset();
         read(id, now);
         set_limits(id);
-        const auto has_risen = [](const Metered& job) {
-            return job.meter.draw().value_or(estimates::Draw{}).peak > job.reported_peak * 1.05;
-        };
-        if (node.ticket != 0 && std::ranges::any_of(node.jobs, has_risen)) plan_call(id, now);
-        const auto is_young = [&](const Metered& job) { return now - job.since < watched_closely; };
-        const auto has_cap = [](const Metered& job) { return job.order.cap.has_value(); };
+        if (node.ticket != 0 && node.meters.has_risen()) plan_call(id, now);
+        const auto is_young = [&](const Ordered& job) { return now - job.since < watched_closely; };
+        const auto has_cap = [](const Ordered& job) { return job.order.cap.has_value(); };
         if (std::ranges::none_of(node.jobs, is_young) && std::ranges::none_of(node.jobs, has_cap)) watched_.erase(id);
     }
 }
@@ -123,23 +122,24 @@ void NodeAgents::read(NodeId id, Instant now) {
     node.read_at = now;
     for (protocol::GpuReport& reading : node.readings) reading.draw.reset();
     const auto& records = slurm_->scheduler.records();
-    for (Metered& job : node.jobs) {
-        if (job.has_ended) continue;
+    for (const Ordered& job : node.jobs) {
         const auto record = records.find(job.order.job);
         const bool runs = record != records.end() && record->second.job.restart == job.order.restart;
-        Watts sum;
         for (const unsigned index : job.order.indices)
-            sum += *(node.readings[index].draw = runs ? draw_of(record->second, id, index, now) : Watts{0});
-        if (now > job.since) job.meter.add(now - job.since, sum);
+            node.readings[index].draw = runs ? draw_of(record->second, id, index, now) : Watts{0};
     }
+    std::vector<estimates::BoardReading> boards;
+    for (unsigned index = 0; index < node.readings.size(); ++index)
+        boards.push_back({.device = index, .draw = node.readings[index].draw});
+    node.meters.add(now, boards);
 }
 
 void NodeAgents::set_limits(NodeId id) {
     Node& node = nodes_[id];
     std::ranges::fill(node.limits, node.gpus.top);
     capped_.erase(id);
-    for (const Metered& job : node.jobs) {
-        if (job.has_ended || !node.gpus.can_cap || job.order.cap.value_or(node.gpus.top) >= node.gpus.top) continue;
+    for (const Ordered& job : node.jobs) {
+        if (!node.gpus.can_cap || job.order.cap.value_or(node.gpus.top) >= node.gpus.top) continue;
         for (const unsigned index : job.order.indices) node.limits[index] = std::max(*job.order.cap, node.gpus.least);
         capped_.insert(id);
     }
@@ -147,15 +147,14 @@ void NodeAgents::set_limits(NodeId id) {
 
 void NodeAgents::follow(NodeId id, const protocol::AgentOrders& orders, Instant now) {
     Node& node = nodes_[id];
-    for (Metered& job : node.jobs) job.has_ended = true;
+    const std::vector<Ordered> earlier = std::exchange(node.jobs, {});
     for (const protocol::JobOrder& order : orders.jobs) {
-        const auto known = std::ranges::find_if(node.jobs, [&](const Metered& job) {
+        const auto known = std::ranges::find_if(earlier, [&](const Ordered& job) {
             return job.order.job == order.job && job.order.restart == order.restart;
         });
-        Metered& job = known != node.jobs.end() ? *known : node.jobs.emplace_back(Metered{.since = now});
-        job.order = order;
-        job.has_ended = false;
+        node.jobs.push_back({.order = order, .since = known != earlier.end() ? known->since : now});
     }
+    node.meters.follow(orders.jobs, now);
     set_limits(id);
     watched_.insert(id);
 }
@@ -167,23 +166,11 @@ protocol::AgentReport NodeAgents::report_of(NodeId id, Instant now) {
     protocol::AgentReport report{.node = site_->nodes[id].name,
                                  .nonce = std::to_string(calls_made_),
                                  .has = node.label,
-                                 .wait = protocol::longest_agent_wait,
-                                 .gpus = node.readings};
+                                 .wait = node.meters.may_wait(now),
+                                 .gpus = node.readings,
+                                 .jobs = node.meters.report()};
     for (unsigned index = 0; index < report.gpus.size(); ++index)
         report.gpus[index].limits.requested = node.limits[index];
-    for (Metered& job : node.jobs) {
-        const estimates::Draw draw = job.meter.draw().value_or(estimates::Draw{});
-        report.jobs.push_back({.job = job.order.job,
-                               .restart = job.order.restart,
-                               .watched = draw.watched,
-                               .mean = draw.mean,
-                               .peak = job.reported_peak = draw.peak,
-                               .recent = draw.recent,
-                               .warm_up = draw.warm_up,
-                               .last = job.has_ended});
-        if (now - job.since < first_minute) report.wait = first_minute_wait;
-    }
-    std::erase_if(node.jobs, [](const Metered& job) { return job.has_ended; });
     return report;
 }
 
@@ -210,6 +197,7 @@ void NodeAgents::hear(protocol::AgentAnswer answer, Instant now) {
     if (node.ticket != answer.ticket) return;
     plan_call(id, answer.reply ? now : now + calls_again_after);
     if (!answer.reply) return;
+    node.meters.drop_reported();
     const bool has_lapsed = now - std::exchange(node.answered_at, now) > node.keep;
     node.keep = answer.reply->orders.keep;
     if (std::exchange(node.label, answer.reply->label) != answer.reply->label || has_lapsed)

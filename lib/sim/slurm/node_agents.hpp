@@ -1,6 +1,6 @@
 #pragma once
 
-#include "estimates/meter.hpp"
+#include "estimates/job_meters.hpp"
 #include "protocol/agent.hpp"
 #include "sim/slurm/slurmctld.hpp"
 
@@ -63,19 +63,17 @@ class NodeAgents {
     std::function<void(const JobRecord&, Seconds)> slowed;
 
   private:
-    struct Metered {
+    struct Ordered {
         protocol::JobOrder order;
         Instant since;
-        estimates::Meter meter;
-        Watts reported_peak;
-        bool has_ended = false;
     };
 
     struct Node {
         Gpus gpus;
         std::vector<Watts> limits;
         std::vector<protocol::GpuReport> readings;
-        std::vector<Metered> jobs;
+        std::vector<Ordered> jobs;
+        estimates::JobMeters meters;
         std::string label;
         Seconds keep{0};
         bool is_alive = true;

@@ -8,7 +8,6 @@ namespace {
 using namespace scheduling;
 
 constexpr Seconds call_timeout{4};
-constexpr Seconds hold_margin{5};
 constexpr Seconds hook_retries_after{0.5};
 constexpr Seconds next_step{0.001};
 constexpr int most_rounds = 10'000;
@@ -118,7 +117,8 @@ void World::run_hooks() {
         if (now_ < hook.asks_at) continue;
         const bool is_unanswered = hook.ticket && now_ - hook.asks_at > call_timeout;
         // If the daemon goes away during a hold, the valve is still moving, and the hook sees that out.
-        if (now_ - hook.began >= max_hold_ + hold_margin || ((!daemon_ || is_unanswered) && now_ >= hook.ready_at)) {
+        if (now_ - hook.began >= max_hold_ + protocol::hold_margin ||
+            ((!daemon_ || is_unanswered) && now_ >= hook.ready_at)) {
             launch(id);
         } else if (daemon_ && (!hook.ticket || is_unanswered)) {
             tickets_[*(hook.ticket = ++last_ticket_)] = id;

@@ -31,7 +31,7 @@ TEST_CASE("Capacity is near the plant's own, and not above it") {
     const Watts capacity = bench.status().capacity;
     CHECK(bench.plant(0).steady_outlet(capacity, LitresPerMinute{63}) <= Celsius{33});
     CHECK(bench.plant(0).steady_outlet(capacity * 1.15, LitresPerMinute{63}) > Celsius{33});
-    CHECK(bench.status().spare == capacity - idle);
+    CHECK(bench.status().load == idle);
 }
 
 TEST_CASE("A load beyond capacity gets full flow and the time to reach it") {
@@ -43,7 +43,7 @@ TEST_CASE("A load beyond capacity gets full flow and the time to reach it") {
     CHECK_FALSE(answer.fits);
     CHECK(answer.target_flow.value == 63);
     CHECK(answer.ready_in.count() == Approx(64).margin(2));
-    CHECK(bench.status().spare.value == 0);
+    CHECK(bench.status().load >= bench.status().capacity);
     bench.run(66);
     CHECK(bench.flow() == Approx(63));
     CHECK(bench.post({.id = "a", .rack = Watts{80'000}}).ready_in == 0s);

@@ -171,7 +171,7 @@ TEST_CASE("An outlet over its limit gives full flow and no spare capacity") {
     bench.run(40);
     CHECK(bench.alarm("over-temperature"));
     CHECK(bench.rack().output().opening == 1);
-    CHECK(bench.status().spare.value == 0);
+    CHECK(bench.status().load >= bench.status().capacity);
     bench.run(100);
     CHECK(bench.run(600) < 33);
     CHECK(bench.rack().report(0, Instant{}).over_limit.value().count() == Approx(70).margin(20));

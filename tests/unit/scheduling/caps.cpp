@@ -139,6 +139,10 @@ TEST_CASE("One doubtful sensor slows no cool rack") {
     rig.lower(6000, 100s);
     CHECK(rig.agents->capped().empty());
     SECTION("but two do") { rack.alarms.emplace_back("flow-lost"); }
+    SECTION("and so does one beside any failure of the cooling") {
+        rack.alarms.emplace_back(
+            GENERATE("low-flow", "valve-stuck", "output-failed", "pump-stopped", "supply-not-following"));
+    }
     SECTION("and so does one in a rack that gets hot") { rack.outlet = Celsius{33.1}; }
     rig.run(3s);
     CHECK(rig.drawn() <= 6000);
@@ -283,6 +287,19 @@ TEST_CASE("A new daemon runs the site's program again only if there is something
     rig.run(100s);
     CHECK(rig.floors.size() == runs);
     CHECK(rig.world.daemon()->caps().protection().is_at_floor(0));
+}
+
+TEST_CASE("A loop's overload stays its own when another loop appears") {
+    Capped rig;
+    rig.controllers.racks[1].loop = "second";
+    rig.run_on({2});
+    rig.controllers.loops = {{"first", Watts{20'000}}, {"second", Watts{2000}}};
+    rig.run(100s);
+    REQUIRE(rig.floors.size() == 1);
+    rig.controllers.racks[0].loop = "first";
+    rig.run(100s);
+    CHECK(rig.floors.size() == 1);
+    CHECK(rig.count(Event::Kind::floor) == 1);
 }
 
 TEST_CASE("A new daemon keeps the cap of a young job in a hot rack that is not ready for it") {

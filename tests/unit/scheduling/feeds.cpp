@@ -121,6 +121,23 @@ TEST_CASE("An answer that is missing, stale or absurd never raises what is spare
     CHECK(rig.count(Event::Kind::answering) == 2);
 }
 
+TEST_CASE("A sum that has lost one of its meters is not believed after a restart either") {
+    Fed rig;
+    int series = 2;
+    rig.world.prometheus = [&, healthy = rig.world.prometheus](const Query& query) {
+        Queried answer = healthy(query);
+        if (query.kind == Query::Kind::power) answer.series = series;
+        return answer;
+    };
+    rig.start();
+    rig.run(10s);
+    series = 1;
+    rig.start();
+    rig.run(10s);
+    CHECK_THAT(rig.world.daemon()->budgets().queries().trouble(static_cast<BudgetId>(rig.site.racks.size())),
+               Catch::Contains("1 of the 2 series"));
+}
+
 TEST_CASE("A job whose end the meter has shown hides no new foreign load") {
     Fed rig;
     rig.start();

@@ -1,14 +1,21 @@
 #pragma once
 
-#include "adapters/gpus/gpus.hpp"
 #include "estimates/meter.hpp"
+#include "protocol/agent.hpp"
 
 #include <map>
 #include <span>
 
-namespace precool::agent {
+namespace precool::estimates {
 
-/// Turns the readings of a node's boards into what each of its jobs has drawn. It does no I/O.
+struct BoardReading {
+    unsigned device = 0;
+    std::optional<Watts> draw;
+    bool slowed_by_heat = false;
+    bool slowed_by_power = false;
+};
+
+/// Turns the readings of a node's boards into what each of its jobs has drawn. The agent and its simulation share it.
 class JobMeters {
   public:
     /// A job that these orders lack has ended, and stays until its last report is answered.
@@ -20,7 +27,7 @@ class JobMeters {
     /// Has a bit for each device that a running job needs read.
     [[nodiscard]] std::uint64_t devices() const;
 
-    void add(Instant at, std::span<const gpus::Reading> readings);
+    void add(Instant at, std::span<const BoardReading> readings);
 
     /// More heat than the daemon knows of cannot wait for the next report.
     [[nodiscard]] bool has_risen() const;
@@ -37,7 +44,7 @@ class JobMeters {
     struct Job {
         protocol::JobOrder order;
         Instant since;
-        estimates::Meter meter;
+        Meter meter;
         std::optional<Instant> read_at;
         protocol::JobDraw draw;
         Watts reported_peak;
@@ -51,4 +58,4 @@ class JobMeters {
     std::vector<Job> jobs_;
 };
 
-} // namespace precool::agent
+} // namespace precool::estimates

@@ -1,8 +1,8 @@
-#include "services/agent/job_meters.hpp"
+#include "estimates/job_meters.hpp"
 
 #include <algorithm>
 
-namespace precool::agent {
+namespace precool::estimates {
 namespace {
 
 constexpr double notable_rise = 1.05; // The daemon books this much above a peak that it has been told.
@@ -41,7 +41,7 @@ std::uint64_t JobMeters::devices() const {
     return bits;
 }
 
-void JobMeters::add(Instant at, std::span<const gpus::Reading> readings) {
+void JobMeters::add(Instant at, std::span<const BoardReading> readings) {
     std::map<unsigned, double> totals;
     for (const Job& job : jobs_)
         for (const auto& [device, weight] : weights_of(job)) totals[device] += weight;
@@ -51,7 +51,7 @@ void JobMeters::add(Instant at, std::span<const gpus::Reading> readings) {
         bool hot = false;
         bool limited = false;
         std::size_t read = 0;
-        for (const gpus::Reading& reading : readings) {
+        for (const BoardReading& reading : readings) {
             const auto own = weights.find(reading.device);
             if (own == weights.end() || !reading.draw) continue;
             sum += *reading.draw * (own->second / totals[reading.device]);
@@ -104,4 +104,4 @@ void JobMeters::drop_reported() {
     std::erase_if(jobs_, [](const Job& job) { return job.draw.last; });
 }
 
-} // namespace precool::agent
+} // namespace precool::estimates

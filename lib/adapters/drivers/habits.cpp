@@ -1,0 +1,66 @@
+#include "adapters/drivers/habits.hpp"
+
+#include "io/http/json.hpp"
+#include "io/process/files.hpp"
+#include "io/process/log.hpp"
+
+namespace precool::drivers {
+namespace {
+
+constexpr int habits_format = 1;
+
+/// A period wavers from one repeat to the next, and a single series cannot go missing unseen.
+bool is_alike(const Habits::Habit& kept, const Habits::Habit& habit) {
+    const Seconds period = habit.period.value_or(Seconds{0});
+    return std::max(habit.series, 1) == std::max(kept.series, 1) &&
+           std::chrono::abs(period - kept.period.value_or(Seconds{0})) <= period / 4;
+}
+
+} // namespace
+
+void Habits::load() {
+    if (std::error_code hidden; file_.empty() || !std::filesystem::exists(file_, hidden)) return;
+    try {
+        const http::Json body = http::parse_json(read_file(file_));
+        if (body.at("version") != habits_format) throw std::runtime_error{"a later release of precool wrote it"};
+        const std::scoped_lock lock{mutex_};
+        for (const auto& [address, entry] : body.at("inputs").items()) {
+            Habit& habit = habits_[address] = {.series = entry.at("series").get<int>()};
+            if (entry.contains("period_s")) habit.period = Seconds{entry.at("period_s").get<double>()};
+        }
+    } catch (const std::exception& error) {
+        log::warn("{}: {}; set aside as {}, so each input's pace is learned anew", file_.native(), error.what(),
+                  set_aside(file_));
+    }
+}
+
+void Habits::forget() const {
+    std::error_code absent;
+    std::filesystem::remove(file_, absent);
+}
+
+Habits::Habit Habits::at(const std::string& address) const {
+    const std::scoped_lock lock{mutex_};
+    const auto found = habits_.find(address);
+    return found == habits_.end() ? Habit{} : found->second;
+}
+
+void Habits::put(const std::string& address, const Habit& habit) {
+    if (is_alike(at(address), habit)) return;
+    const std::scoped_lock lock{mutex_};
+    habits_[address] = habit;
+    if (file_.empty()) return;
+    http::Json inputs = http::Json::object();
+    for (const auto& [name, kept] : habits_) {
+        inputs[name] = {{"series", kept.series}};
+        if (kept.period) inputs[name]["period_s"] = kept.period->count();
+    }
+    try {
+        replace_file(file_, http::dump_json({{"version", habits_format}, {"inputs", inputs}}, 1) + '\n', 0640,
+                     Outlasts::crash);
+    } catch (const std::runtime_error& error) {
+        log::warn("{}; check state_dir", error.what());
+    }
+}
+
+} // namespace precool::drivers
