@@ -12,11 +12,12 @@ precool-controller, precool-controller-stub - move coolant valves ahead of annou
 
 # DESCRIPTION
 
-The controller holds each rack's outlet at its set point, and raises the flow
-before the load that *precoold*(8) announces. A request can only add cooling. A
-lost sensor, a bad configuration and exit all leave the safe output, which is
-fully open unless the site says otherwise. It runs in the foreground, logs to
-stderr, and needs no Slurm.
+In control mode, the controller holds each rack's outlet at its set point, and
+raises the flow before the load that *precoold*(8) announces. A lost sensor and
+exit both leave the safe output, which is fully open unless the site says
+otherwise. In advise mode it steers the unit's own loop, and in observe mode it
+writes nothing. A request can only add cooling. The controller runs in the
+foreground, logs to stderr, and needs no Slurm.
 
 The stub is the same controller on simulated racks. It touches no device.
 

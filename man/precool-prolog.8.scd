@@ -15,8 +15,8 @@ precool-prolog, precool-epilog - precool's PrologSlurmctld and EpilogSlurmctld
 The prolog has *precoold*(8) announce the job, and waits until its racks are
 ready, at most max_hold_s. The epilog makes the daemon see the job's end at
 once. Their own problems go to syslog, and never fail a job. Where the plugin is
-installed, and from Slurm 25.11 in any case, a batch job is only announced here,
-and waits in *spank-precool*(8).
+installed, a batch job is only announced here, and waits in *spank-precool*(8).
+From Slurm 25.11, or where a PreemptMode suspends, it never waits here.
 
 In slurm.conf, name the scripts /etc/precool/prolog and /etc/precool/epilog that
 *precool init* writes. They keep jobs running after precool is removed.

@@ -2,7 +2,7 @@ precool(1)
 
 # NAME
 
-precool - open each rack's coolant valve before a Slurm job's heat arrives
+precool - keep a Slurm cluster's GPU racks within their cooling and their power
 
 # SYNOPSIS
 
@@ -70,8 +70,8 @@ With *PrivateData=jobs* in slurm.conf, these show a user only their own jobs.
 These need root or SlurmUser.
 
 *pause* [_RACK_]
-	Stops announcing, holding and fencing for a rack, or all. It outlasts a
-	restart. The controller still follows the outlet temperature.
+	Stops announcing, holding, fencing and capping for a rack, or all. It
+	outlasts a restart. The controller still follows the outlet temperature.
 
 *resume* [_RACK_]
 	Ends a pause or a release.
@@ -90,7 +90,8 @@ These need root or SlurmUser.
 
 *release*
 	Removes precool's fence, features and weights from Slurm, also when the
-	daemon is dead.
+	daemon is dead. A running daemon also lifts its caps, and is paused until
+	*resume* or its next start.
 
 # BACKING UP
 

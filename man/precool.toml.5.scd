@@ -253,8 +253,7 @@ lead-time.md explains these.
 
 *standby_budget_lpm* = 20 (0 to 100,000)
 	The whole site may spend this much flow on keeping racks ready for the next
-	job. One idle rack of the simulator's reference site takes about 10 l/min.
-	0 turns standby off.
+	job. 0 turns standby off.
 
 ## [caps]
 
@@ -300,7 +299,7 @@ estimates.md explains these.
 	A running job is measured this long before its booking may fall.
 
 *keep_jobs* = 1,000,000 (1 to 10,000,000)
-	The oldest jobs beyond this number are dropped. A million take about 100 MB.
+	The oldest jobs beyond this number are dropped.
 
 *keep_days* = _no limit_ (1 to 36,500)
 	Jobs that ended longer ago are dropped.

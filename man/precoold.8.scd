@@ -31,7 +31,8 @@ and /metrics. Every other call needs a MUNGE credential.
 	Reads the configuration again. If it is bad, the old settings stay.
 
 *SIGTERM*, *SIGINT*
-	Removes its reservation, features and weights from Slurm, and exits.
+	Removes its reservation, features and weights from Slurm, and exits. It
+	first gives each capped job the time that its cap may still cost.
 
 *SIGUSR2*
 	Exits, and leaves those for the next daemon. *systemctl restart* sends this.

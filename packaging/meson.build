@@ -22,4 +22,5 @@ install_subdir(meson.project_source_root() / 'examples/controllers', install_dir
 install_subdir(meson.project_source_root() / 'examples/hall', install_dir: data_dir / 'examples')
 install_subdir(meson.project_source_root() / 'examples/scenarios', install_dir: data_dir / 'examples')
 install_subdir(meson.project_source_root() / 'docs', install_dir: get_option('datadir') / 'doc/precool', strip_directory: true)
+install_data(meson.project_source_root() / 'CHANGELOG.md', install_dir: get_option('datadir') / 'doc/precool')
 install_emptydir(config_dir)
