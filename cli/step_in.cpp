@@ -94,8 +94,8 @@ Command switch_command(const std::string& config, const std::string& name, const
 } // namespace
 
 Command pause_command(const std::string& config) {
-    return switch_command(config, "pause", "Stops announcing, holding, fencing and capping for a rack, or all, until resume",
-                          "Paused");
+    return switch_command(config, "pause",
+                          "Stops announcing, holding, fencing and capping for a rack, or all, until resume", "Paused");
 }
 
 Command resume_command(const std::string& config) {

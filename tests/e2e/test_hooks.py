@@ -39,7 +39,9 @@ def test_the_job_is_held_once_and_its_heat_meets_an_open_valve(cluster, command)
 def test_a_user_at_a_terminal_is_told_why_the_job_waits(cluster, command):
     close_valves(cluster, speed=5)
     typed = f"{command} -N4 --gres=gpu:8 {'srun ' if command == 'salloc' else ''}true"
-    shown = cluster.run("python3", "-c", "import pty, sys; sys.exit(pty.spawn(sys.argv[1:]) != 0)", *typed.split()).stdout
+    shown = cluster.run(
+        "python3", "-c", "import pty, sys; sys.exit(pty.spawn(sys.argv[1:]) != 0)", *typed.split()
+    ).stdout
     assert re.search(r"precool: job \d+ is held for about \d+ s: rack r1 is opening", shown)
 
 
