@@ -129,6 +129,7 @@ void NodeAgents::read(NodeId id, Instant now) {
             node.readings[index].draw = runs ? draw_of(record->second, id, index, now) : Watts{0};
     }
     std::vector<estimates::BoardReading> boards;
+    boards.reserve(node.readings.size());
     for (unsigned index = 0; index < node.readings.size(); ++index)
         boards.push_back({.device = index, .draw = node.readings[index].draw});
     node.meters.add(now, boards);
