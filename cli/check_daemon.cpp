@@ -91,6 +91,9 @@ void check_agents(const http::Json& agents, Findings& findings) {
     if (const auto left = agents.at("left_caps").get<std::vector<std::string>>(); !left.empty())
         findings.bad(fmt::format("caps are left on {}, where the agent has stopped answering", fold_hosts(left)),
                      "start precool-agent there; or run precool-agent --restore there, and reload precoold");
+    if (const auto refusing = agents.at("refusing").get<std::vector<std::string>>(); !refusing.empty())
+        findings.bad(fmt::format("GPUs of {} refuse their caps", fold_hosts(refusing)),
+                     "journalctl -u precool-agent there has the driver's reason");
     if (const auto missing = agents.at("missing").get<std::vector<std::string>>(); !missing.empty())
         Findings::note(fmt::format("there is no agent on {}, so GPUs are not measured there; start precool-agent",
                                    fold_hosts(missing)));

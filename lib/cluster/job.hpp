@@ -91,10 +91,6 @@ struct Job {
     std::vector<Share> shares; ///< This is empty while the job waits.
     JobShape shape;            ///< This is set only while the job waits.
 
-    /// Slurm never launches a batch job that is suspended while it is being configured. So no list of jobs that the
-    /// site may want to suspend can name such a job.
-    [[nodiscard]] bool may_be_suspended() const { return state != State::configuring; }
-
     /// Gives the name by which scontrol would update this job alone. Unlike the id, it stays the same when Slurm splits
     /// a task off an array's record.
     [[nodiscard]] std::string handle() const {

@@ -34,7 +34,7 @@ struct Event {
         paused,
         reduced,  ///< `value` is the capacity to which an administrator has lowered a budget.
         assumed,  ///< `value` is the capacity that an administrator gave.
-        agent,    ///< A node's agent cannot measure its GPUs, or can again.
+        agent,    ///< A node's agent cannot measure or cap its GPUs, or can measure them again.
         protect,  ///< A budget begins or ends being held to its capacity by caps. `value` is that capacity.
         capped,   ///< `value` is the watts for each GPU.
         uncapped, ///< `value` is the seconds for which the job was capped.

@@ -69,6 +69,7 @@ void GpuBoards::see(NodeId id, const protocol::AgentReport& report, Instant now)
     const Seconds since_last = now - std::exchange(node.heard_at, now).value_or(now);
     const std::size_t known = node.boards.size();
     abandoned_.erase(id);
+    refusing_.erase(id);
     // The readings of an agent that leaves are from under the caps that it is about to lift.
     node.boards.resize(report.leaves ? 0 : report.gpus.size());
     for (std::size_t number = 0; number < node.boards.size(); ++number) {
@@ -79,7 +80,9 @@ void GpuBoards::see(NodeId id, const protocol::AgentReport& report, Instant now)
         for (const unsigned index : gpu.indices) board.indices |= index < 64 ? 1ULL << index : 0;
         see_limits(board, gpu, now);
         see_draw(board, gpu.draw, since_last, number >= known, now);
+        board.could_cap = board.could_cap || board.can_cap;
         could_cap_ = could_cap_ || board.can_cap;
+        if (board.refuses()) refusing_.insert(id);
     }
 }
 

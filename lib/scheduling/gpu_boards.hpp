@@ -12,6 +12,7 @@ namespace precool::scheduling {
 struct Board {
     std::uint64_t indices = 0; ///< This has a bit for each of Slurm's GPUs on the board.
     bool can_cap = false;
+    bool could_cap = false; ///< It could be capped at some time, so it refuses if it is in use and cannot be now.
     bool is_capped = false; ///< A limit of ours is on it.
     bool is_pinned = false; ///< It draws about as much as that limit lets it.
     bool is_stuck = false;  ///< Its agent has stopped calling, so its limit stays as it is.
@@ -28,6 +29,8 @@ struct Board {
     Watts last_offset;
     Watts steady_limit; ///< The limit has been about this since `steady_since`.
     Instant steady_since;
+
+    [[nodiscard]] bool refuses() const { return could_cap && !can_cap && draw; }
 };
 
 /// Keeps the boards of every node that has an agent.
@@ -45,6 +48,7 @@ class GpuBoards {
 
     /// The agents of these nodes were lost with caps in force, which nothing lifts until they are back.
     [[nodiscard]] const std::set<NodeId>& abandoned() const { return abandoned_; }
+    [[nodiscard]] const std::set<NodeId>& refusing() const { return refusing_; }
     [[nodiscard]] std::span<const Board> last_of(NodeId node) const { return nodes_[node].boards; }
 
     /// Gives none for a node whose agent is silent or blind.
@@ -62,6 +66,7 @@ class GpuBoards {
 
     std::vector<Node> nodes_;
     std::set<NodeId> abandoned_;
+    std::set<NodeId> refusing_; ///< A board of each of these nodes refuses its limit.
     bool could_cap_ = false;
 };
 

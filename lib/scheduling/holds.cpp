@@ -157,8 +157,9 @@ std::string Holds::excess_of(const View& real, JobId job) const {
 void Holds::check_admission(const View& view, const Booking& booking, Hold& hold) {
     const std::string excess = excess_of(view, booking.job.id);
     if (excess.empty()) return;
-    if (!site_->placement.admission || site_->observe || hold.is_oversize || !booking.job.reservation.empty() ||
-        is_paused(*budgets_, booking))
+    hold.may_overload = !site_->placement.admission || site_->observe || hold.is_oversize ||
+                        !booking.job.reservation.empty() || is_paused(*budgets_, booking);
+    if (hold.may_overload)
         return events_->push_back(job_event(Kind::overload, booking.job, excess + ", and runs all the same"));
     hold.excess = excess;
     reconsider(booking.job.id);
@@ -184,6 +185,7 @@ void Holds::judge_wait(const Booking& booking, Hold& hold, Instant now) const {
                                                                 : "it adds no heat worth waiting for");
     if (is_ready || left <= Seconds{0}) {
         if (!racks.trouble.empty()) return go(Kind::unready, racks.trouble);
+        if (!hold.excess.empty()) return go(Kind::unready, "it may be held no longer, though there is no room for it");
         if (is_ready) return go(Kind::precooled, "its racks are ready");
         if (site_->max_hold <= Seconds{0}) return go(Kind::unready, "max_hold_s is 0, so no job waits for its racks");
         if (hold.ends_by < hold.allocated_at + site_->max_hold)
@@ -235,7 +237,14 @@ void Holds::judge(const View& view, const Booking& booking, Hold& hold) {
                                                                                               : std::nullopt)
         hold.ends_by = std::min(hold.ends_by, *end - time_to_extend);
     if (!hold.excess.empty()) hold.excess = excess_of(view, booking.job.id);
-    if (hold.verdict.wait) judge_wait(booking, hold, view.now);
+    if (hold.verdict.wait) {
+        judge_wait(booking, hold, view.now);
+        // A capacity may have fallen during the hold, and a rack that can do no more reports no further wait.
+        if (!hold.verdict.wait && hold.told_of_wait && hold.excess.empty() && !hold.may_overload) {
+            check_admission(view, booking, hold);
+            if (!hold.excess.empty()) judge_wait(booking, hold, view.now);
+        }
+    }
     if (hold.verdict.wait) try_ramp(view, booking, hold);
     if (hold.verdict.wait) return;
     if (!hold.excess.empty())

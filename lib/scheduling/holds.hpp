@@ -91,6 +91,7 @@ class Holds {
         Seconds owed{0};    ///< While the hold lasts, this is what it is expected to cost.
         Seconds paid{0};
         bool is_oversize = false;
+        bool may_overload = false; ///< It has been found to overload a budget, and admission does not apply to it.
         bool told_of_wait = false;
         bool is_final = false; ///< A hook has been told to go.
         bool announced = false;

@@ -65,7 +65,7 @@ void add_jobs(Incident& incident, const Site& site, const Budgets& budgets, cons
     for (const NodeId node : site.racks[rack].nodes)
         if (std::ranges::count(budgets.of(node), budget) > 0)
             for (const Tenant& tenant : ledger.tenants(node))
-                if (tenant.job().may_be_suspended()) incident.jobs.insert(tenant.job().id);
+                if (tenant.booking->may_be_suspended()) incident.jobs.insert(tenant.job().id);
 }
 
 } // namespace

@@ -21,6 +21,10 @@ struct Booking {
     std::map<RackId, Watts> racks; ///< The ledger fills in what the job adds to each.
     bool is_held = true;
     bool started = false; ///< It is no longer held, and Slurm has launched it, so its heat may come at any moment.
+
+    /// A batch job that is suspended in PrologSlurmctld is never launched, and one that is suspended in a prolog on its
+    /// node runs all the same. So no list of jobs that the site may want to suspend can name a job before its start.
+    [[nodiscard]] bool may_be_suspended() const { return started; }
 };
 
 /// A tenant is a booking's part of one node.

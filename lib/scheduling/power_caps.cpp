@@ -40,7 +40,23 @@ std::vector<Tenant> PowerCaps::see(const View& view, NodeId node, const protocol
                 tenant.job().id,
                 Cap{.since = view.now, .protecting = board.limit, .ordered = board.limit, .top = board.top});
         }
+    if (gpus_.refusing().contains(node)) tell_of_refusals(view, node);
     return lost_time_.see(view, node, boards);
+}
+
+void PowerCaps::tell_of_refusals(const View& view, NodeId node) {
+    for (const Tenant& tenant : view.ledger.tenants(node)) {
+        const auto cap = caps_.find(tenant.job().id);
+        const auto refuses = [&](const Board& board) {
+            return board.refuses() && (board.indices & tenant.share().gpu_indices) != 0;
+        };
+        if (cap == caps_.end() || std::ranges::none_of(gpus_.last_of(node), refuses) ||
+            std::exchange(cap->second.told_of_refusal, true))
+            continue;
+        events_->push_back(
+            job_event(Event::Kind::agent, tenant.job(),
+                      fmt::format("a GPU of {} refuses its cap, and draws what it will", site_->nodes[node].name)));
+    }
 }
 
 void PowerCaps::lose(NodeId node) {

@@ -93,11 +93,13 @@ class PowerCaps {
         std::string gpu_type;
         std::optional<std::pair<Watts, NodeId>> left; ///< The lost agent of this node has left this limit on its GPUs.
         bool is_told = false;
+        bool told_of_refusal = false;
 
         [[nodiscard]] bool is_left() const { return left && left->first < ordered.value_or(no_limit); }
         [[nodiscard]] std::optional<Watts> in_force() const { return is_left() ? left->first : ordered; }
     };
 
+    void tell_of_refusals(const View& view, NodeId node);
     void see_left_caps(const View& view, Errands& errands);
     void follow(const View& view, const Booking& booking, Cap& cap, double least_slack,
                 std::optional<Seconds> lifts_for);

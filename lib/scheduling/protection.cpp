@@ -49,7 +49,7 @@ std::vector<JobId> jobs_under(const View& view, const Budget& budget) {
     std::set<JobId> all;
     for (const NodeId node : budget.nodes)
         for (const Tenant& tenant : view.ledger.tenants(node))
-            if (tenant.job().may_be_suspended()) all.insert(tenant.job().id);
+            if (tenant.booking->may_be_suspended()) all.insert(tenant.job().id);
     return {all.begin(), all.end()};
 }
 

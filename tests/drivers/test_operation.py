@@ -229,6 +229,11 @@ def test_a_refusal_names_the_mode_or_the_profile_that_was_meant(site):
     assert "apc-pdu, belimo-epiv" in site.check().stderr
 
 
+def test_reading_the_points_of_an_observer_complains_of_no_write(site):
+    site.configure(door(site), mode="observe")
+    assert "last value" not in site.precool("points").stderr
+
+
 def test_points_can_be_watched(site):
     site.configure(door(site, points={"power_w": [site.file("a", 100), site.file("b", 20)]}))
     with subprocess.Popen(site.command("points", "--watch", "--json"), stdout=subprocess.PIPE) as watching:
@@ -400,7 +405,7 @@ def test_a_contact_goes_stale_only_if_its_source_has_been_repeating_itself(site)
     assert {name: point["fault"] for name, point in leaks.items() if point["fault"]} == {"regular": "stale"}
 
 
-def test_a_contact_whose_source_has_died_stays_stale_over_a_crash_but_not_over_a_reload(site):
+def test_a_contact_whose_source_has_died_stays_stale_until_the_file_allows_its_age(site):
     site.configure(door(site, points={"leak": site.file("leak", 0)}))
     began = time.time()
 
@@ -420,7 +425,11 @@ def test_a_contact_whose_source_has_died_stays_stale_over_a_crash_but_not_over_a
     with site.running():
         site.wait_for_alarms("device-stale")
         assert reload(site)
-        site.wait_for_alarms()
+        renew(1930)
+        assert "device-stale" in site.status()["alarms"]
+    with site.running():
+        site.wait_for_alarms("device-stale")
+    site.configure(door(site, points={"leak": site.file("leak", max_age_s=0)}))
     with site.running():
         renew(1930)
         assert site.status()["alarms"] == []

@@ -1,5 +1,6 @@
 """The Prometheus driver against a real Prometheus, which scrapes a stand-in for a PDU's exporter."""
 
+import signal
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -64,6 +65,8 @@ def test_each_fault_is_named_and_clears(site, pdu):
             site.kill()
         with site.running():
             wait_for(lambda: "selects 1 of the 2 series" in str(site.status()["faults"]), "it to show after a crash")
+            site.process.send_signal(signal.SIGHUP)
+            site.wait_for_reading("power_w", 3000)
             pdu.series = healthy
             site.wait_for_alarms()
 

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 from cluster import Layout, wait_for
 from drivers.servers import Prometheus
-from slurm_support import LOCAL_ONLY, fenced, reservations, restart_daemon
+from slurm_support import LOCAL_ONLY, edit, fenced, reservations, restart_daemon
 
 IDLE_W, JOB_W, CAPACITY_W = 2400, 3600, 14000
 HEAVY = "--gres=gpu:8"
@@ -122,6 +122,11 @@ def test_a_sum_that_has_lost_a_meter_is_not_believed_until_a_reload(cluster, fee
     feed.other_series = ""
     await_budget(cluster, queries_up=False, unexplained_w=3000)
     assert "selects 1 of the 2 series" in cluster.precool("status").stdout
+    restart_daemon(cluster)
+    await_budget(cluster, queries_up=False, unexplained_w=3000)
+    edit(cluster, "slurm.conf", "", "PrivateData=jobs")
+    cluster.await_log("precoold", "configuration reloaded")
+    wait_for(lambda: "selects 1 of the 2 series" in cluster.precool("status").stdout, "the meter to stay missed")
     cluster.signal("precoold", signal.SIGHUP)
     await_budget(cluster, queries_up=True, power_w=IDLE_W)
 

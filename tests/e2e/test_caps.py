@@ -139,6 +139,19 @@ def test_a_daemon_that_is_stopped_first_makes_up_for_the_caps_that_it_leaves(clu
     restart_daemon(cluster)
     # The caps would stay for 900 s, in which the job loses between a quarter and three quarters of its time.
     assert 225 < given < 675 + 60
+    assert "for the caps that stay while the daemon is stopped" in cluster.precool("why", str(job)).stdout
+
+
+def test_a_gpu_that_refuses_its_limit_is_told_of(cluster):
+    job = run_on(cluster, "r1")
+    refusal = cluster.write("nvml/r1n1/0.set", "refuse")
+    try:
+        lower(cluster, "r1", 9000)
+        wait_for(lambda: "a GPU of r1n1 refuses" in cluster.precool("why", str(job)).stdout, "the job to be told")
+        wait_for(lambda: "of r1n1 refuse" in cluster.precool("check", check=False).stdout, "check to tell")
+    finally:
+        refusal.unlink()
+    wait_for(lambda: gpus.limits(cluster, "r1n1")[0] < 700, "the agent to try again", 180)
 
 
 def test_observing_pausing_and_releasing_each_lift_the_caps(cluster):

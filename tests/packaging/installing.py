@@ -56,8 +56,9 @@ def checked_out(root, commit, name):
     return checkout
 
 
-def build_packages(root, checkout, options=""):
+def build_packages(root, checkout, options=None):
     """Runs the first command of the guide, on this machine or in a container of the chosen release."""
+    options = options or os.environ.get("DEB_BUILD_OPTIONS", "")
     command = ["env", f"DEB_BUILD_OPTIONS={options}", commands_under(checkout, "A first pre-cooled job")[0]]
     if RELEASE:
         image = subprocess.check_output([root / "tools/cluster-image", RELEASE], text=True).strip()

@@ -34,9 +34,13 @@ void Habits::load() {
     }
 }
 
-void Habits::forget() const {
-    std::error_code absent;
-    std::filesystem::remove(file_, absent);
+void Habits::forget_series() {
+    load();
+    const std::scoped_lock lock{mutex_};
+    if (habits_.empty()) return;
+    std::erase_if(habits_, [](const auto& entry) { return !entry.second.period; });
+    for (auto& [address, habit] : habits_) habit.series = 0;
+    save();
 }
 
 Habits::Habit Habits::at(const std::string& address) const {
@@ -49,6 +53,10 @@ void Habits::put(const std::string& address, const Habit& habit) {
     if (is_alike(at(address), habit)) return;
     const std::scoped_lock lock{mutex_};
     habits_[address] = habit;
+    save();
+}
+
+void Habits::save() const {
     if (file_.empty()) return;
     http::Json inputs = http::Json::object();
     for (const auto& [name, kept] : habits_) {

@@ -23,7 +23,9 @@ class Habits {
     explicit Habits(std::filesystem::path file) : file_{std::move(file)} {}
 
     void load();
-    void forget() const;
+
+    /// Lets each query begin its count anew. A source that has died could never show its pace again, so paces stay.
+    void forget_series();
 
     [[nodiscard]] Habit at(const std::string& address) const;
 
@@ -31,6 +33,8 @@ class Habits {
     void put(const std::string& address, const Habit& habit);
 
   private:
+    void save() const;
+
     std::filesystem::path file_;
     mutable std::mutex mutex_;
     std::map<std::string, Habit> habits_;

@@ -293,7 +293,7 @@ std::vector<Survey> Points::survey(Instant deadline) {
     return rows;
 }
 
-void Points::forget_habits() const { state_->habits->forget(); }
+void Points::forget_series() { state_->habits->forget_series(); }
 
 void Points::exchange() { state_->ask_all(false); }
 
@@ -310,6 +310,7 @@ bool Points::stop(Instant deadline) {
             lane->thread.join();
         else
             lane->thread.detach();
+        if (lane->surveying) continue;
         for (const auto& point : lane->outputs) {
             const std::optional<std::string> why = point->unfinished(ended);
             if (!why) continue;

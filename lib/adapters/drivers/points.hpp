@@ -113,9 +113,8 @@ class Points {
     /// Throws config::Error for a [[device]] that no point names. Call it before `refuse_unknown_keys`.
     void refuse_unused_devices() const;
 
-    /// Has the inputs learn their sources anew. Call it before the first exchange, once any earlier points have
-    /// stopped.
-    void forget_habits() const;
+    /// Has each query count its series anew. Call it before the first exchange, once any earlier points have stopped.
+    void forget_series();
 
     /// Reads every point, outputs too, and changes nothing. Call it in place of any exchange. A device that is still
     /// busy at the deadline shows its last reading.

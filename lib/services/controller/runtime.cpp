@@ -136,8 +136,8 @@ void Runtime::reload(ApiServer& server) {
         cooling::Controller{fresh->controller}.take_over(setup_->controller, rewired, service::now());
     lock.unlock();
     leave_safe(undisturbed);
-    // A reload is the administrator's word that a source which has gone quiet is meant to be so.
-    fresh->hardware.points.forget_habits();
+    // A reload is the administrator's word that a meter which has gone is gone for good.
+    fresh->hardware.points.forget_series();
     read_first(fresh->hardware);
 
     lock.lock();

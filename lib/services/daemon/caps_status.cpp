@@ -57,9 +57,11 @@ void add_caps(http::Json& status, const scheduling::Coordinator& coordinator, bo
         if (!names_jobs) cap.erase("job");
         if (list.size() < most_listed) list.push_back(std::move(cap));
     }
-    Json left = Json::array();
-    for (const NodeId node : caps.gpus().abandoned()) left.push_back(coordinator.site().nodes[node].name);
-    status["agents"]["left_caps"] = std::move(left);
+    for (const auto& [key, nodes] :
+         {std::pair{"left_caps", &caps.gpus().abandoned()}, {"refusing", &caps.gpus().refusing()}}) {
+        Json& names = status["agents"][key] = Json::array();
+        for (const NodeId node : *nodes) names.push_back(coordinator.site().nodes[node].name);
+    }
     status["caps"] = {{"jobs", capped.size()},
                       {"slowed_jobs", slowed},
                       {"gpus", gpus},

@@ -25,7 +25,7 @@ class Current {
 
     /// This must wait until the port is ours, because a second daemon started by mistake must change nothing.
     void start() {
-        auto daemon = std::make_shared<SiteDaemon>(config_, client::SlurmConf{slurm_conf_}, nullptr);
+        auto daemon = std::make_shared<SiteDaemon>(config_, client::SlurmConf{slurm_conf_});
         followed_hazards_ = daemon->hazards();
         daemon->engine.start();
         replace(std::move(daemon));
@@ -44,9 +44,7 @@ class Current {
         throw http::Problem{404, "there is no such page; try /, /metrics or /v1/status"};
     }
 
-    void reload() {
-        rebuild([this] { return config::load_site_config(config_file_, config::Tokens::read); });
-    }
+    void reload() { rebuild(true); }
 
     /// Nobody thinks of precool when changing slurm.conf. precool.toml is not read again, since it may be half edited.
     void follow_slurm(Instant now) {
@@ -59,10 +57,12 @@ class Current {
             log::debug("{}", error.what());
         }
         // One reading may be of a file that is being written.
-        if (std::exchange(last_hazards_, hazards) != hazards || !hazards || *hazards == followed_hazards_) return;
-        followed_hazards_ = *hazards;
+        if (std::exchange(last_hazards_, hazards) != hazards || !hazards) return;
+        // Slurm may not yet have read a file that makes jobs public, so only an administrator's reload does that.
+        hazards->jobs_are_private = hazards->jobs_are_private || followed_hazards_.jobs_are_private;
+        if (std::exchange(followed_hazards_, *hazards) == *hazards) return;
         log::info("PreemptMode, PrivateData or the plugin's line has changed in Slurm's files");
-        rebuild([this] { return config_; });
+        rebuild(false);
     }
 
     /// Requests to the racks are left to lapse, since their jobs are still running.
@@ -87,14 +87,14 @@ class Current {
     }
 
   private:
-    void rebuild(const std::function<config::SiteConfig()>& read) {
+    void rebuild(bool is_ordered) {
         std::shared_ptr<SiteDaemon> next;
         try {
-            auto config = read();
+            auto config = is_ordered ? config::load_site_config(config_file_, config::Tokens::read) : config_;
             client::SlurmConf slurm_conf{config.slurm_conf};
             if (config.listen != listen() || slurm_conf.file() != slurm_conf_)
                 throw std::runtime_error{"a change of listen or slurm_conf needs a restart"};
-            next = std::make_shared<SiteDaemon>(config, std::move(slurm_conf), present().get());
+            next = std::make_shared<SiteDaemon>(config, std::move(slurm_conf), present().get(), is_ordered);
             config_ = std::move(config);
         } catch (const std::exception& error) {
             return log::error("the old configuration stays: {}", error.what());

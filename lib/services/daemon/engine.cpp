@@ -82,6 +82,10 @@ void Engine::post(Input input) {
     update([&](Coordinator& coordinator, Instant now) { coordinator.handle(std::move(input), now); });
 }
 
+void Engine::tell(const Event& event) {
+    update([&](Coordinator&, Instant now) { act(event, now); });
+}
+
 void Engine::admit(protocol::HookCall call, std::function<void(const protocol::HookReply&)> answer) {
     update([&](Coordinator& coordinator, Instant now) {
         call.ticket = ++last_ticket_;

@@ -39,6 +39,9 @@ class Engine {
 
     void post(scheduling::Input input);
 
+    /// Logs and stores an event that has come about after `stop`.
+    void tell(const scheduling::Event& event);
+
     /// Waits until the memory is on the disk. Gives the reason if it is not.
     std::string store_now();
 

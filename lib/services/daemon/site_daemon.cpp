@@ -41,23 +41,24 @@ std::set<std::uint32_t> trusted_users(const client::SlurmConf& slurm) {
     return uids;
 }
 
-Memory memory_of(const SiteDaemon* earlier, const std::filesystem::path& state_dir) {
+Memory memory_of(const SiteDaemon* earlier, bool is_ordered, const std::filesystem::path& state_dir) {
     if (earlier == nullptr) return read_memory(state_dir);
     Memory memory =
         earlier->engine.inspect([](const Coordinator& coordinator, Instant) { return coordinator.memory(); });
-    // A reload is the administrator's word that a meter which has gone is gone for good.
-    memory.series.clear();
+    // Only an administrator's own reload says that a meter which has gone is gone for good.
+    if (is_ordered) memory.series.clear();
     return memory;
 }
 
 } // namespace
 
-SiteDaemon::SiteDaemon(config::SiteConfig site_config, client::SlurmConf slurm_conf, const SiteDaemon* earlier)
+SiteDaemon::SiteDaemon(config::SiteConfig site_config, client::SlurmConf slurm_conf, const SiteDaemon* earlier,
+                       bool is_ordered)
     : slurm{std::move(slurm_conf)}, config{prepared(std::move(site_config), slurm)},
       journal{config.state_dir / "events.db", config.keep_events}, trusted_{trusted_users(slurm)},
       session_{config.site, slurmctld_index(config, slurm)}, paused_{read_paused(config.state_dir)},
       engine{config,
-             memory_of(earlier, config.state_dir),
+             memory_of(earlier, is_ordered, config.state_dir),
              journal,
              {.serve_slurm = [this](const slurm::Call& call) { return serve_slurm(call); },
               .store_run = [this](const estimates::Finished& run) { learning.store(run); }}} {
@@ -103,8 +104,13 @@ void SiteDaemon::part() {
             continue;
         }
         engine.post(Paid{payment});
-        log::info("job {}: its end is moved by {:.0f} s, for the caps that stay while the daemon is stopped",
-                  payment.id, payment.by.count());
+        engine.tell(engine.inspect([&](const Coordinator& coordinator, Instant) {
+            const double by = payment.by.count();
+            return job_event(
+                Event::Kind::extended, coordinator.ledger().find(payment.id)->job,
+                fmt::format("its end is moved by {:.0f} s, for the caps that stay while the daemon is stopped", by), {},
+                by);
+        }));
     }
     if (!payments.empty()) engine.store_now();
 }

@@ -13,7 +13,9 @@ namespace precool::daemon {
 class SiteDaemon {
   public:
     /// It carries on from an `earlier` daemon of the same process, if there is one, and else from the state files.
-    SiteDaemon(config::SiteConfig site_config, client::SlurmConf slurm_conf, const SiteDaemon* earlier);
+    /// `is_ordered` says that an administrator has asked for this reload.
+    SiteDaemon(config::SiteConfig site_config, client::SlurmConf slurm_conf, const SiteDaemon* earlier = nullptr,
+               bool is_ordered = false);
     SiteDaemon(const SiteDaemon&) = delete;
     SiteDaemon& operator=(const SiteDaemon&) = delete;
     ~SiteDaemon() { engine.stop(); }

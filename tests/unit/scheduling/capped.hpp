@@ -9,7 +9,8 @@ using namespace std::chrono_literals;
 
 /// Two racks of two nodes have agents, and at first all the cooling that they need: 8,400 W each.
 struct Capped : Rig {
-    explicit Capped(const sim::Gpus& gpus = {}, bool learns = false) : Rig{{.site = site_of(2, 2)}} {
+    explicit Capped(const sim::Gpus& gpus = {}, bool learns = false, const sim::SlurmRules& rules = {})
+        : Rig{{.site = site_of(2, 2), .rules = rules}} {
         for (auto& rack : controllers.racks) rack.capacity = Watts{9000};
         site.caps.floor_command = {"/bin/true"};
         add_agents(std::vector(4, gpus), learns);

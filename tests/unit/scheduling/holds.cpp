@@ -120,6 +120,31 @@ TEST_CASE("Of jobs that overload a budget in one pass, those over the line are h
     CHECK(script.may_go({.job = 3}));
 }
 
+TEST_CASE("A job whose rack loses its capacity during the hold waits for room, and is not told that all is ready") {
+    Rig rig{{.rules = {.holds_on_nodes = GENERATE(false, true)}}};
+    rig.controllers.lead = 30s;
+    rig.start();
+    sim::JobRecord record = job_of(1, 8, 590, 600);
+    record.job.shape.required = {0};
+    const JobId job = rig.submit(record);
+    REQUIRE(rig.starts_within(job, 60s));
+    const auto is_launched = [&] { return rig.slurm.scheduler.records().at(job).launched_at.has_value(); };
+    rig.run(10s);
+    rig.controllers.racks[0].capacity = Watts{0};
+    rig.controllers.racks[0].alarms = {"leak"};
+    rig.run(60s);
+    CHECK_FALSE(is_launched());
+    CHECK_THAT(rig.why(job), Catch::Contains("over capacity"));
+    const bool mends = GENERATE(false, true);
+    if (mends) rig.controllers.racks[0] = rig.controllers.racks[1];
+    rig.run(mends ? 40s : 55s);
+    CHECK(is_launched());
+    CHECK(rig.count(Event::Kind::overload) == (mends ? 0 : 1));
+    CHECK(rig.count(Event::Kind::precooled) == (mends ? 1 : 0));
+    rig.run(700s);
+    CHECK(rig.fates.at(job) == Fate::completed);
+}
+
 TEST_CASE("A batch job is not held in slurmctld where that could cost its launch") {
     Site site = site_of(1, 4);
     site.slurm.may_hold_batch_in_slurmctld = false;

@@ -253,14 +253,14 @@ TEST_CASE("An incident of caps keeps its age over a restart, and ends if the new
     CHECK(headlines(rig).empty());
 }
 
-TEST_CASE("No job is named for suspending while PrologSlurmctld holds it, since Slurm would then never launch it") {
-    Capped rig;
+TEST_CASE("No job is named for suspending while it is held, since Slurm would then never launch it or not stop it") {
+    Capped rig{{}, false, {.holds_on_nodes = GENERATE(false, true)}};
     const JobId running = rig.run_on({0});
     rig.controllers.lead = 100s;
     const JobId held = rig.run_on({1});
     rig.controllers.racks[0].alarms = {"leak"};
     rig.lower(0, 20s);
-    REQUIRE(rig.record(held).job.state == Job::State::configuring);
+    REQUIRE_FALSE(rig.record(held).launched_at);
     CHECK(incidents_in(rig).at(0).jobs == std::set{running});
     REQUIRE(rig.floors.size() == 1);
     CHECK(rig.floors[0].jobs == std::vector{running});
