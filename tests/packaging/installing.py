@@ -31,8 +31,10 @@ PAST_RUNS = """job_id,user,name,submit,start,end,nodes,gpus_per_node,node_watts_
 902,root,train,1700010000,1700010000,1700013600,1,8,5100
 """
 
-# systemd needs its own cgroup writable, and SYS_ADMIN for the units' sandboxes.
+# systemd needs its own cgroup writable, and SYS_ADMIN for the units' sandboxes. From Debian 13 it would mount a /tmp
+# that docker cp does not reach.
 BOOT = """
+ln -s /dev/null /etc/systemd/system/tmp.mount
 for tree in /sys/fs/cgroup /sys/fs/cgroup/systemd; do mount -o remount,bind,rw $tree; done
 exec /lib/systemd/systemd
 """
@@ -156,7 +158,9 @@ def test_the_guide_reaches_a_precooled_job_and_removal_leaves_slurm_as_it_was(ro
     site("echo 'capacity_w = 2000' >>/etc/precool/precool.toml; systemctl reload precoold")
     wait_for(lambda: "ReservationName=precool" in site(scheduling), "a fence")
     site("systemctl restart precoold")
-    log = wait_for(lambda: (text := site("journalctl -u slurmctld")).count("delete_reservation") > 1 and text, "a swap")
+    # Newer releases of Slurm log a deletion under another name.
+    journal = "journalctl -u slurmctld | sed s/resv_delete/delete_reservation/"
+    log = wait_for(lambda: (text := site(journal)).count("delete_reservation") > 1 and text, "a swap")
     assert log.index("Created reservation=precool-fence-") < log.index("delete_reservation"), "a spare stands meanwhile"
     assert "ReservationName=precool " in site(scheduling)
     for step in commands_under(root, "Removing"):
