@@ -276,7 +276,7 @@ void check(const std::string& file, bool offline, Findings& findings) {
     if (offline) return;
     check_floor_command(config.site.caps.floor_command, findings);
     const client::SlurmConf slurm_conf{config.slurm_conf};
-    config = daemon::with_slurm_settings(std::move(config), slurm_conf);
+    config = daemon::with_slurm_settings(std::move(config), slurm_conf, daemon::hazards_of(slurm_conf));
     check_placement(config, slurm_conf, findings);
     const bool has_munge = check_munge(slurm_conf, findings);
     const Installed installed = check_hooks(config, slurm_conf, findings);

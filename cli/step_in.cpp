@@ -195,7 +195,8 @@ Command release_command(const std::string& config) {
     return {.name = "release", .help = "Removes precool's fence, features and weights from Slurm", .run = [&config] {
                 const client::Settings settings = client::find_settings(config, "");
                 // No rack is needed, as our marks come off every node. So a mistake in the file cannot stop this.
-                const Site site = daemon::with_slurm_settings({}, settings.slurm).site;
+                const Site site =
+                    daemon::with_slurm_settings({}, settings.slurm, daemon::hazards_of(settings.slurm)).site;
                 const bool is_running = tell_every_daemon(settings.daemons, {{"call", "release"}}).size() <
                                         settings.daemons.addresses.size();
                 slurm::initialise(settings.slurm.file());

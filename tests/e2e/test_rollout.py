@@ -148,3 +148,21 @@ def test_the_daemon_follows_a_change_of_slurm_s_files_that_could_cost_a_job_or_s
             before = reloads()
             edit(cluster, file, "", text) if text else cluster.write(file, "")
             wait_for(lambda before=before: reloads() > before, f"the daemon to follow {file}")
+
+
+def test_only_an_administrator_s_reload_makes_private_jobs_public(cluster):
+    def is_public():
+        (job,) = wait_for(lambda: json.loads(cluster.http("precoold", "GET", "/v1/jobs/r1")[1]).get("jobs"), "the job")
+        return "job" in job
+
+    if cluster.release >= (25, 11):
+        pytest.skip("on this release no other change of Slurm's files makes the daemon reload")
+    started_request(cluster, "r1", cluster.sbatch("-w r1n1 --gres=gpu:8"))
+    edit(cluster, "slurm.conf", "", "PrivateData=jobs")
+    wait_for(lambda: not is_public(), "the job to be private")
+    edit(cluster, "slurm.conf", "PrivateData=jobs", "")
+    cluster.write("plugstack.conf", "")
+    wait_for(lambda: cluster.log("precoold").count("configuration reloaded") == 2, "the daemon to follow the plugin")
+    assert not is_public()
+    reload(cluster)
+    assert is_public()

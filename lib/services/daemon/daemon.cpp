@@ -26,7 +26,7 @@ class Current {
     /// This must wait until the port is ours, because a second daemon started by mistake must change nothing.
     void start() {
         auto daemon = std::make_shared<SiteDaemon>(config_, client::SlurmConf{slurm_conf_});
-        followed_hazards_ = daemon->hazards();
+        followed_hazards_ = daemon->hazards;
         daemon->engine.start();
         replace(std::move(daemon));
     }
@@ -52,14 +52,12 @@ class Current {
         looked_at_slurm_ = now;
         std::optional<Hazards> hazards;
         try {
-            hazards = hazards_of(client::SlurmConf{slurm_conf_});
+            hazards = hazards_of(client::SlurmConf{slurm_conf_}, followed_hazards_);
         } catch (const std::runtime_error& error) {
             log::debug("{}", error.what());
         }
         // One reading may be of a file that is being written.
         if (std::exchange(last_hazards_, hazards) != hazards || !hazards) return;
-        // Slurm may not yet have read a file that makes jobs public, so only an administrator's reload does that.
-        hazards->jobs_are_private = hazards->jobs_are_private || followed_hazards_.jobs_are_private;
         if (std::exchange(followed_hazards_, *hazards) == *hazards) return;
         log::info("PreemptMode, PrivateData or the plugin's line has changed in Slurm's files");
         rebuild(false);
@@ -99,7 +97,7 @@ class Current {
         } catch (const std::exception& error) {
             return log::error("the old configuration stays: {}", error.what());
         }
-        followed_hazards_ = next->hazards();
+        followed_hazards_ = next->hazards;
         // The new daemon keeps the hooks' calls from here on, and acts once the old one's last write is done.
         retire(replace(next));
         next->engine.start();

@@ -27,11 +27,11 @@ void require_sight_of_jobs(const client::SlurmConf& slurm) {
                                          slurm.file().string(), name)};
 }
 
-config::SiteConfig prepared(config::SiteConfig config, const client::SlurmConf& slurm) {
+config::SiteConfig prepared(config::SiteConfig config, const client::SlurmConf& slurm, const Hazards& hazards) {
     require_sight_of_jobs(slurm);
     std::error_code ignored;
     std::filesystem::create_directories(config.state_dir, ignored); // The journal reports a failure.
-    return with_slurm_settings(std::move(config), slurm);
+    return with_slurm_settings(std::move(config), slurm, hazards);
 }
 
 std::set<std::uint32_t> trusted_users(const client::SlurmConf& slurm) {
@@ -54,7 +54,9 @@ Memory memory_of(const SiteDaemon* earlier, bool is_ordered, const std::filesyst
 
 SiteDaemon::SiteDaemon(config::SiteConfig site_config, client::SlurmConf slurm_conf, const SiteDaemon* earlier,
                        bool is_ordered)
-    : slurm{std::move(slurm_conf)}, config{prepared(std::move(site_config), slurm)},
+    : slurm{std::move(slurm_conf)},
+      hazards{hazards_of(slurm, earlier != nullptr && !is_ordered ? earlier->hazards : Hazards{})},
+      config{prepared(std::move(site_config), slurm, hazards)},
       journal{config.state_dir / "events.db", config.keep_events}, trusted_{trusted_users(slurm)},
       session_{config.site, slurmctld_index(config, slurm)}, paused_{read_paused(config.state_dir)},
       engine{config,

@@ -22,12 +22,7 @@ class SiteDaemon {
 
     /// Root, SlurmUser, SlurmdUser and the daemon's own user may speak for Slurm, and see every job.
     [[nodiscard]] bool is_trusted(std::uint32_t uid) const { return trusted_.contains(uid); }
-    [[nodiscard]] bool jobs_are_private() const { return slurm.lists("privatedata", "jobs"); }
-
-    [[nodiscard]] Hazards hazards() const {
-        return {.may_hold_batch_in_slurmctld = config.site.slurm.may_hold_batch_in_slurmctld,
-                .jobs_are_private = jobs_are_private()};
-    }
+    [[nodiscard]] bool jobs_are_private() const { return hazards.jobs_are_private; }
 
     /// Says whether anyone who reaches the port may see the ids of jobs.
     [[nodiscard]] bool shows_jobs() const { return config.show_names || !jobs_are_private(); }
@@ -59,6 +54,7 @@ class SiteDaemon {
     [[nodiscard]] Hooks hooks() const;
 
     const client::SlurmConf slurm;
+    const Hazards hazards;
     const config::SiteConfig config;
     journal::Journal journal;
 

@@ -63,13 +63,13 @@ bool may_suspend(const std::vector<SlurmConf::Line>& lines) {
 
 } // namespace
 
-Hazards hazards_of(const SlurmConf& slurm) {
+Hazards hazards_of(const SlurmConf& slurm, const Hazards& before) {
     return {.may_hold_batch_in_slurmctld = !client::plugin_line(slurm) && !slurm::loses_held_batch_jobs() &&
                                            !may_suspend(slurm.lines_beside(slurm.file().filename())),
-            .jobs_are_private = slurm.lists("privatedata", "jobs")};
+            .jobs_are_private = before.jobs_are_private || slurm.lists("privatedata", "jobs")};
 }
 
-config::SiteConfig with_slurm_settings(config::SiteConfig config, const SlurmConf& slurm) {
+config::SiteConfig with_slurm_settings(config::SiteConfig config, const SlurmConf& slurm, const Hazards& hazards) {
     const auto lines = slurm.lines_beside(slurm.file().filename());
     const std::string energy = slurm.get("acctgatherenergytype");
     const std::string feature_plugins = lower(slurm.get("nodefeaturesplugins"));
@@ -77,7 +77,7 @@ config::SiteConfig with_slurm_settings(config::SiteConfig config, const SlurmCon
     site.cluster = lower(slurm.get("clustername", "cluster"));
     site.slurm = {.has_backup = slurm.all("slurmctldhost").size() > 1 && config.daemons.size() > 1,
                   .preempts_by_qos = lower(slurm.get("preempttype")).ends_with("qos"),
-                  .may_hold_batch_in_slurmctld = hazards_of(slurm).may_hold_batch_in_slurmctld,
+                  .may_hold_batch_in_slurmctld = hazards.may_hold_batch_in_slurmctld,
                   .features_are_fixed = !feature_plugins.empty() && feature_plugins != "none",
                   // rapl reads only processors and memory, and the other two only GPUs.
                   .reads_node_power =
