@@ -1,10 +1,8 @@
 #include "adapters/drivers/found.hpp"
 
-#include "io/http/json.hpp"
+#include "adapters/drivers/state_file.hpp"
 #include "io/process/files.hpp"
 #include "io/process/log.hpp"
-
-#include <system_error>
 
 namespace precool::drivers {
 namespace {
@@ -17,21 +15,15 @@ constexpr int format_version = 1;
 } // namespace
 
 void Found::load() {
-    std::error_code ignored;
-    if (file_.empty() || !fs::exists(file_, ignored)) return;
-    try {
-        const Json body = http::parse_json(read_file(file_));
-        if (body.at("version") != format_version) throw std::runtime_error{"a later release of precool wrote it"};
+    const std::string trouble = load_state(file_, format_version, [&](const Json& body) {
         const std::scoped_lock lock{mutex_};
         for (const auto& [address, entry] : body.at("outputs").items())
             entries_[address] = {.changed = entry.at("changed").get<bool>(),
                                  .raw = entry.at("raw").is_null() ? std::nullopt
                                                                   : std::optional{entry.at("raw").get<double>()},
                                  .mode = entry.at("mode").get<std::string>()};
-    } catch (const std::exception& error) {
-        log::error("{}: {}; set aside as {}, so check the units' set points and modes by hand", file_.native(),
-                   error.what(), set_aside(file_));
-    }
+    });
+    if (!trouble.empty()) log::error("{}, so check the units' set points and modes by hand", trouble);
 }
 
 Found::Entry Found::at(const std::string& address) const {

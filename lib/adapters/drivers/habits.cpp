@@ -1,6 +1,6 @@
 #include "adapters/drivers/habits.hpp"
 
-#include "io/http/json.hpp"
+#include "adapters/drivers/state_file.hpp"
 #include "io/process/files.hpp"
 #include "io/process/log.hpp"
 
@@ -19,19 +19,14 @@ bool is_alike(const Habits::Habit& kept, const Habits::Habit& habit) {
 } // namespace
 
 void Habits::load() {
-    if (std::error_code hidden; file_.empty() || !std::filesystem::exists(file_, hidden)) return;
-    try {
-        const http::Json body = http::parse_json(read_file(file_));
-        if (body.at("version") != habits_format) throw std::runtime_error{"a later release of precool wrote it"};
+    const std::string trouble = load_state(file_, habits_format, [&](const http::Json& body) {
         const std::scoped_lock lock{mutex_};
         for (const auto& [address, entry] : body.at("inputs").items()) {
             Habit& habit = habits_[address] = {.series = entry.at("series").get<int>()};
             if (entry.contains("period_s")) habit.period = Seconds{entry.at("period_s").get<double>()};
         }
-    } catch (const std::exception& error) {
-        log::warn("{}: {}; set aside as {}, so each input's pace is learned anew", file_.native(), error.what(),
-                  set_aside(file_));
-    }
+    });
+    if (!trouble.empty()) log::warn("{}, so each input's pace is learned anew", trouble);
 }
 
 void Habits::forget_series() {

@@ -3,7 +3,7 @@ drivers = declare_dependency(
     'audit.cpp', 'bacnet.cpp', 'bacnet_messages.cpp', 'cadence.cpp', 'command.cpp', 'connection.cpp', 'file.cpp',
     'found.cpp', 'habits.cpp', 'hwmon.cpp', 'modbus.cpp', 'modbus_bus.cpp', 'mqtt.cpp', 'mqtt_broker.cpp',
     'number_file.cpp', 'point.cpp', 'points.cpp', 'profile.cpp', 'prometheus.cpp', 'redfish.cpp', 'redfish_service.cpp',
-    'registers.cpp', 'snmp.cpp', 'snmp_agent.cpp', 'write_pacer.cpp', 'writer.cpp',
+    'registers.cpp', 'snmp.cpp', 'snmp_agent.cpp', 'state_file.cpp', 'write_pacer.cpp', 'writer.cpp',
     cpp_args: '-DPRECOOL_PROFILE_DIR="@0@"'.format(data_dir / 'profiles'),
     dependencies: [
       core,

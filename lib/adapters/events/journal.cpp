@@ -36,13 +36,7 @@ Database with_schema(Database database) {
     const auto version = database.ask("PRAGMA user_version");
     if (version > format_version)
         throw sqlite::Error{database.name() + " is of a later release; upgrade precool, or move it away"};
-    if (version == 1) {
-        // The release that wrote it cannot read format 2.
-        const std::string copy = database.name() + ".format-1";
-        std::error_code absent;
-        std::filesystem::remove(copy, absent);
-        database.copy_to(copy);
-    }
+    if (version == 1) database.keep_format(1);
     database.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL");
     if (version < format_version) database.transact([&] { database.execute(schema); });
     return database;

@@ -56,11 +56,7 @@ void Store::migrate() {
     database_.transact([&] {
         // The daemon and an import may both have found the old format.
         if (database_.ask("PRAGMA user_version") != 1) return;
-        // The release that wrote it cannot read format 2. A connection can make no copy within its own transaction.
-        const std::string copy = database_.name() + ".format-1";
-        std::error_code absent;
-        std::filesystem::remove(copy, absent);
-        Store{database_.name(), Access::read}.back_up(copy);
+        database_.keep_format(1);
         database_.execute("ALTER TABLE runs ADD COLUMN assumed_host_w REAL; PRAGMA user_version = 2");
     });
     is_format_1_ = false;

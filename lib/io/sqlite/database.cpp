@@ -96,6 +96,14 @@ void Database::copy_to(const std::filesystem::path& copy) const {
     }
 }
 
+void Database::keep_format(int version) const {
+    const std::string copy = fmt::format("{}.format-{}", name_, version);
+    std::error_code absent;
+    std::filesystem::remove(copy, absent);
+    // A connection can make no copy within its own transaction.
+    Database{name_, Access::read}.copy_to(copy);
+}
+
 void Database::fail() const {
     const int code = sqlite3_errcode(handle_.get());
     const char* fix = "check the disk and its free space";

@@ -39,6 +39,8 @@ class Database {
     void transact(const std::function<void()>& body) const;
     /// Writes a whole, consistent copy to a new file, also while another program writes.
     void copy_to(const std::filesystem::path& copy) const;
+    /// Copies the file to NAME.format-VERSION before a migration, for a site that goes back to an earlier release.
+    void keep_format(int version) const;
     /// The rows that the last statement changed.
     [[nodiscard]] std::size_t changes() const { return sqlite3_changes(handle_.get()); }
     [[nodiscard]] const std::string& name() const { return name_; }
