@@ -28,6 +28,7 @@ struct Budget {
 
     Kind kind = Kind::rack;
     std::string name;
+    std::string controller; ///< A loop has its controller's URL here, since another's loop may have its name.
     std::vector<std::uint32_t> nodes;
     Watts capacity = no_limit;             ///< This is before any reduction.
     Watts stated_capacity = no_limit;      ///< This is also before what a hot rack has shown that it carries.
@@ -46,6 +47,9 @@ struct Budget {
 
     /// Gives words such as "rack r1".
     [[nodiscard]] std::string title() const;
+
+    /// Tells it from every other budget, also when loops are numbered anew.
+    [[nodiscard]] std::string key() const { return controller.empty() ? title() : title() + " of " + controller; }
 };
 
 /// Every budget of a site. A node belongs to any number of them, and they need not nest.

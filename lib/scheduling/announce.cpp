@@ -65,7 +65,7 @@ bool is_our_request(const Site& site, std::string_view id) {
            });
 }
 
-std::vector<Request> requests_for(const View& view, RackId rack, const Outlook& outlook,
+std::vector<Request> requests_for(const View& view, RackId rack, Watts nameplate, const Outlook& outlook,
                                   const std::function<Arrival(JobId)>& arrival_of) {
     const Draws running = draws_of(view, rack, [](const Booking& booking) { return booking.started; });
     const Draws booked = draws_of(view, rack, {});
@@ -94,13 +94,10 @@ std::vector<Request> requests_for(const View& view, RackId rack, const Outlook& 
     for (const auto& forecast : outlook.forecasts)
         if (view.ledger.find(forecast.job) == nullptr)
             wanted.push_back(foresee(view, rack, forecast, outlook.forecasts));
-    if (outlook.standby_step) {
-        Watts most = view.site.idle_load(rack);
-        for (const NodeId node : view.site.racks[rack].nodes) most += view.estimator.node_nameplate(node);
+    if (outlook.standby_step)
         wanted.push_back({.id = standby_id(view.site),
                           .stage = Stage::standby,
-                          .rack = std::min(most, booked_total + *outlook.standby_step)});
-    }
+                          .rack = std::min(nameplate, booked_total + *outlook.standby_step)});
     return wanted;
 }
 

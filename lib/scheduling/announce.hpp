@@ -27,7 +27,7 @@ struct Arrival {
 };
 
 /// Gives all that the rack's controller should know. Each total counts every job that runs or is due by its start.
-std::vector<Request> requests_for(const View& view, RackId rack, const Outlook& outlook,
+std::vector<Request> requests_for(const View& view, RackId rack, Watts nameplate, const Outlook& outlook,
                                   const std::function<Arrival(JobId)>& arrival_of);
 
 } // namespace precool::scheduling

@@ -41,6 +41,11 @@ Account idle_account(const Site& site, const Budgets& budgets, Instant time) {
     return account;
 }
 
+Account booked_account(Account idle, const Site& site, const Ledger& ledger) {
+    for (NodeId node = 0; node < site.nodes.size(); ++node) idle.charge(node, ledger.use(node).added);
+    return idle;
+}
+
 BudgetTracker::BudgetTracker(const Site& site, const Estimator& estimator, const Memory& memory, Events& events,
                              Instant now)
     : site_{&site}, estimator_{&estimator}, events_{&events}, racks_(site.racks.size()),
@@ -344,16 +349,18 @@ void BudgetTracker::regroup(Instant now) {
         for (const NodeId node : feed.nodes) racks.insert(site_->nodes[node].rack);
         feed_racks_.emplace_back(racks.begin(), racks.end());
     }
-    std::map<std::pair<std::string, std::string>, BudgetId> loops;
+    std::map<std::string, BudgetId> loops;
     loop_racks_.clear();
     for (RackId id = 0; id < racks_.size(); ++id) {
         Rack& rack = racks_[id];
         const SiteRack& own = site_->racks[id];
         rack.loop.reset();
         if (!rack.known || rack.known->loop.empty()) continue;
-        const auto [loop, is_new] = loops.try_emplace({site_->controllers[*own.controller].url, rack.known->loop},
-                                                      static_cast<BudgetId>(budgets.size()));
-        if (is_new) budgets.push_back({.kind = Budget::Kind::loop, .name = rack.known->loop});
+        Budget named{.kind = Budget::Kind::loop,
+                     .name = rack.known->loop,
+                     .controller = site_->controllers[*own.controller].url};
+        const auto [loop, is_new] = loops.try_emplace(named.key(), static_cast<BudgetId>(budgets.size()));
+        if (is_new) budgets.push_back(std::move(named));
         Budget& shared = budgets[*(rack.loop = loop->second)];
         shared.nodes.insert(shared.nodes.end(), own.nodes.begin(), own.nodes.end());
         shared.fixed += own.other;

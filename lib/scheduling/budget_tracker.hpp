@@ -152,4 +152,7 @@ class BudgetTracker {
 /// Gives an account of what each budget can take beside its idle nodes and whatever else no job explains.
 Account idle_account(const Site& site, const Budgets& budgets, Instant time);
 
+/// Gives what is left of such an account beside the booked jobs.
+Account booked_account(Account idle, const Site& site, const Ledger& ledger);
+
 } // namespace precool::scheduling

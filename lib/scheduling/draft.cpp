@@ -19,9 +19,8 @@ bool has_waiting_job(const View& view, const Reservation& reservation) {
 
 Draft::Draft(const View& present, const BudgetTracker& tracker)
     : view{present}, budgets{tracker.budgets()}, nodes(view.site.nodes.size()), reserved{reserved_nodes(view)},
-      floor{idle_account(view.site, budgets, view.now)}, booked{floor}, left{floor} {
-    for (NodeId id = 0; id < nodes.size(); ++id) booked.charge(id, view.ledger.use(id).added);
-    left = booked;
+      floor{idle_account(view.site, budgets, view.now)}, booked{booked_account(floor, view.site, view.ledger)},
+      left{booked} {
     for (NodeId id = 0; id < nodes.size(); ++id) {
         const NodeState& state = view.cluster.nodes[id];
         // Slurm cannot delete a dynamic node that is in a reservation, and such a node is drained or down by then.

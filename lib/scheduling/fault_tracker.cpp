@@ -113,21 +113,15 @@ void FaultTracker::see_end(const Booking& booking) {
     }
 }
 
-/// Loops of different controllers may have one name.
-std::string FaultTracker::key_of(const Budget& budget) const {
-    if (budget.kind != Budget::Kind::loop || budget.nodes.empty()) return budget.title();
-    return budget.title() + " of " + site_->nodes[budget.nodes.front()].name;
-}
-
 std::optional<std::string> FaultTracker::fault_of_caps(BudgetId id, bool is_over, const Protection& protection) {
     // An observer caps nothing.
     if (site_->observe || !site_->caps.protect) return std::nullopt;
-    if (protection.is_at_floor(id) || protection.is_protected(id)) recalled_.erase(key_of(budgets_->budgets()[id]));
+    if (protection.is_at_floor(id) || protection.is_protected(id)) recalled_.erase(budgets_->budgets()[id].key());
     if (protection.is_at_floor(id)) return Fault::caps_exhausted;
     // A budget that placement has filled with capped jobs is as the site wants it.
     if (protection.is_protected(id) && (is_over || site_->caps.least_speed >= 1)) return Fault::capped;
     // The agents keep an earlier daemon's caps, so a restart must not end their incident and page for it anew.
-    const auto earlier = recalled_.empty() ? recalled_.end() : recalled_.find(key_of(budgets_->budgets()[id]));
+    const auto earlier = recalled_.empty() ? recalled_.end() : recalled_.find(budgets_->budgets()[id].key());
     for (const char* fault : {Fault::caps_exhausted, Fault::capped})
         if (earlier != recalled_.end() && earlier->second.contains(fault)) return fault;
     return std::nullopt;
@@ -145,7 +139,7 @@ void FaultTracker::see_loads(const Ledger& ledger, const PowerCaps& caps, Instan
         if (is_over) faults.emplace_back(Fault::over_capacity);
         if (auto fault = fault_of_caps(id, is_over, protection)) faults.push_back(std::move(*fault));
         if (faults.empty()) continue;
-        const std::string key = key_of(budget);
+        const std::string key = budget.key();
         loads[key] = carried_on(loads_[key], faults, since_1970(now));
     }
     loads_ = std::move(loads);
@@ -157,7 +151,7 @@ std::vector<Fault> FaultTracker::of(BudgetId budget, Instant now) const {
         for (const auto& [name, since] : onsets) faults.push_back({.name = name, .age = age_of(since, now)});
     };
     if (budget < racks_.size()) add(racks_[budget].known.faults);
-    if (const auto load = loads_.find(key_of(budgets_->budgets()[budget])); load != loads_.end()) add(load->second);
+    if (const auto load = loads_.find(budgets_->budgets()[budget].key()); load != loads_.end()) add(load->second);
     return faults;
 }
 

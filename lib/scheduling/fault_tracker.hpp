@@ -70,7 +70,6 @@ class FaultTracker {
     void tell_of_overheating(RackId id, const Booking& booking);
     void tell_of_leak(RackId id, const Ledger& ledger);
     [[nodiscard]] std::optional<std::string> fault_of_caps(BudgetId id, bool is_over, const Protection& protection);
-    [[nodiscard]] std::string key_of(const Budget& budget) const;
     [[nodiscard]] Seconds since_1970(Instant now) const { return now.time_since_epoch() + clock_offset_; }
     [[nodiscard]] Seconds age_of(Seconds time, Instant now) const {
         return std::max(Seconds{0}, since_1970(now) - time);
@@ -81,7 +80,7 @@ class FaultTracker {
     Events* events_;
     Seconds clock_offset_;
     std::vector<Rack> racks_;
-    std::map<std::string, Memory::Onsets> loads_;    ///< These go by `key_of`, since a loop's number may change.
+    std::map<std::string, Memory::Onsets> loads_;    ///< These go by `Budget::key`, since a loop's number may change.
     std::map<std::string, Memory::Onsets> recalled_; ///< An earlier daemon saw these, and ours has yet to judge them.
 };
 

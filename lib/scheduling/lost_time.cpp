@@ -34,6 +34,11 @@ const Reservation* next_reservation(const View& view, const Job& job, Instant en
     return next;
 }
 
+/// Cuts the sum to the whole seconds that are left before that reservation, if there is one.
+Seconds short_of(const Reservation* next, Instant end, Seconds sum) {
+    return next == nullptr ? sum : std::min<Seconds>(sum, std::chrono::floor<std::chrono::seconds>(next->start - end));
+}
+
 /// A board that would run below its highest limit anyway may already be on the steep part of its curve.
 double least_speed_of(const Board& board, Watts booked) {
     const Watts demand = std::max({board.demand, std::min(booked, board.top), board.limit, Watts{1}});
@@ -114,11 +119,11 @@ Seconds LostTime::payable(const View& view, const Job& job, Debt& debt) {
     if (debt.owed <= due_from) return Seconds{0};
     const Seconds sum = std::chrono::ceil<std::chrono::seconds>(debt.owed + (is_urgent ? paid_ahead : Seconds{0}));
     const Reservation* next = next_reservation(view, job, *end);
-    if (next == nullptr || *end + sum <= next->start) return sum;
-    if (!std::exchange(debt.told_of_reservation, true))
+    const Seconds paid = short_of(next, *end, sum);
+    if (next != nullptr && paid < sum && !std::exchange(debt.told_of_reservation, true))
         events_->push_back(job_event(Event::Kind::extended, job,
                                      fmt::format("its end cannot move past the start of reservation {}", next->name)));
-    return std::chrono::floor<std::chrono::seconds>(next->start - *end);
+    return paid;
 }
 
 std::vector<slurm::ExtendJob> LostTime::advance(const View& view, Seconds time_of_day) {
@@ -151,9 +156,8 @@ std::vector<slurm::ExtendJob> LostTime::parting_payments(const View& view,
         if (!end || job.state != Job::State::running) continue;
         const Seconds work_left = std::max(Seconds{0}, *end - view.now + debt.owed);
         const Seconds capped_for = std::min(caps_last(id), work_left / std::max(debt.speed, 0.01));
-        Seconds sum = std::chrono::ceil<std::chrono::seconds>(debt.owed + capped_for * (1 - debt.speed));
-        if (const Reservation* next = next_reservation(view, job, *end))
-            sum = std::min<Seconds>(sum, std::chrono::floor<std::chrono::seconds>(next->start - *end));
+        const Seconds due = std::chrono::ceil<std::chrono::seconds>(debt.owed + capped_for * (1 - debt.speed));
+        const Seconds sum = short_of(next_reservation(view, job, *end), *end, due);
         if (sum > Seconds{0}) payments.push_back({.id = id, .restart = job.restart, .by = sum, .is_for_cap = true});
     }
     return payments;

@@ -84,7 +84,7 @@ struct Memory {
 
     /// The site's program has been run for a budget that is still overloaded at the least limits.
     struct Floor {
-        std::string budget; ///< This is its title.
+        std::string budget; ///< This is its key.
         std::vector<std::string> command;
         std::vector<JobId> jobs; ///< These are in ascending order.
     };

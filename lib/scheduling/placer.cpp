@@ -45,8 +45,7 @@ Placement Placer::place(const View& view, const std::map<RackId, Watts>& expecte
 }
 
 std::vector<Watts> Placer::spare(const View& view, const std::map<RackId, Watts>& expected) const {
-    Account account = idle_account(view.site, budgets_->budgets(), view.now);
-    for (NodeId node = 0; node < view.site.nodes.size(); ++node) account.charge(node, view.ledger.use(node).added);
+    Account account = booked_account(idle_account(view.site, budgets_->budgets(), view.now), view.site, view.ledger);
     for (const auto& [rack, load] : expected) {
         const auto& nodes = view.site.racks[rack].nodes;
         const Watts more = std::max(Watts{0}, load - view.ledger.load(rack));

@@ -74,13 +74,13 @@ void Protection::follow_loops() {
     const auto first_loop = static_cast<BudgetId>(site_->racks.size() + site_->feeds.size());
     std::vector<Watch> strayed;
     for (auto entry = watches_.lower_bound(first_loop); entry != watches_.end();)
-        if (entry->first < budgets.size() && budgets[entry->first].title() == entry->second.title)
+        if (entry->first < budgets.size() && budgets[entry->first].key() == entry->second.key)
             ++entry;
         else
             strayed.push_back(std::move(watches_.extract(entry++).mapped()));
     for (const Watch& watch : strayed)
         for (BudgetId id = first_loop; id < budgets.size(); ++id)
-            if (budgets[id].title() == watch.title && watches_.try_emplace(id, watch).second) break;
+            if (budgets[id].key() == watch.key && watches_.try_emplace(id, watch).second) break;
 }
 
 /// A floor goes on from an earlier daemon, unless the site's program is another.
@@ -88,7 +88,7 @@ void Protection::recall_floors() {
     const Budgets& budgets = tracker_->budgets();
     for (const Memory::Floor& floor : std::exchange(recalled_, {}))
         for (BudgetId id = 0; id < budgets.size(); ++id) {
-            if (budgets[id].title() != floor.budget || floor.command != site_->caps.floor_command) continue;
+            if (budgets[id].key() != floor.budget || floor.command != site_->caps.floor_command) continue;
             watches_[id].is_at_floor = true;
             watches_[id].floor = floor;
         }
@@ -292,7 +292,7 @@ Protection::Verdict Protection::judge(const View& view, bool awaits_agents) {
         const bool is_risky = is_at_risk(view, id);
         if (!is_risky && !watches_.contains(id)) continue;
         Watch& watch = watches_[id];
-        if (watch.title.empty()) watch.title = budgets[id].title();
+        if (watch.key.empty()) watch.key = budgets[id].key();
         Survey survey = survey_of(view, id, watch, claims, verdict);
         if (awaits_agents && survey.lacks_agent) {
             // What the agents have yet to tell would be put down to the meter.
@@ -379,7 +379,7 @@ void Protection::call_site(const View& view, BudgetId id, Watch& watch, Watts ex
     if (site_->observe) return;
     verdict.has_news = true;
     verdict.floors.push_back({.budget = budget.name, .jobs = all});
-    watch.floor = Memory::Floor{.budget = budget.title(), .command = site_->caps.floor_command, .jobs = all};
+    watch.floor = Memory::Floor{.budget = budget.key(), .command = site_->caps.floor_command, .jobs = all};
 }
 
 void Protection::tell(Event::Kind kind, BudgetId id, const std::string& text, double value) {

@@ -57,7 +57,7 @@ class Protection {
 
   private:
     struct Watch {
-        std::string title;
+        std::string key;
         std::optional<Watts> trusted;
         MeterBias bias;
         HeatWatch heat;

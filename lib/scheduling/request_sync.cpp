@@ -32,10 +32,11 @@ void RequestSync::set_outlooks(std::map<RackId, Outlook> outlooks) {
 void RequestSync::restate(const View& view, const std::function<Arrival(JobId)>& arrival_of) {
     static const Outlook nothing;
     for (const RackId rack : changed_) {
-        const auto outlook = outlooks_.find(rack);
-        links_[rack].want(
-            is_told(rack) ? requests_for(view, rack, outlook != outlooks_.end() ? outlook->second : nothing, arrival_of)
-                          : std::vector<Request>{});
+        const auto found = outlooks_.find(rack);
+        const Outlook& outlook = found != outlooks_.end() ? found->second : nothing;
+        links_[rack].want(is_told(rack)
+                              ? requests_for(view, rack, budgets_->budgets()[rack].nameplate, outlook, arrival_of)
+                              : std::vector<Request>{});
         reschedule(rack);
     }
     changed_.clear();

@@ -302,6 +302,22 @@ TEST_CASE("A loop's overload stays its own when another loop appears") {
     CHECK(rig.count(Event::Kind::floor) == 1);
 }
 
+TEST_CASE("A loop's overload stays its own over a restart, when another controller's loop has its name") {
+    Capped rig;
+    rig.site.controllers = {{"http://a.example", {0}}, {"http://b.example", {1}}};
+    rig.site.racks[1].controller = 1;
+    rig.controllers.racks[0].loop = rig.controllers.racks[1].loop = "cdu";
+    rig.controllers.loops["cdu"] = Watts{20'000};
+    rig.run_on({2});
+    rig.controllers.loops["cdu"] = Watts{2000};
+    rig.run(100s);
+    REQUIRE(rig.floors.size() == 1);
+    rig.start();
+    rig.run(100s);
+    CHECK(rig.floors.size() == 1);
+    CHECK(rig.count(Event::Kind::floor) == 1);
+}
+
 TEST_CASE("A new daemon keeps the cap of a young job in a hot rack that is not ready for it") {
     Capped rig;
     auto& rack = rig.controllers.racks[0];
