@@ -2,10 +2,13 @@
 
 import json
 import re
+import signal
 import subprocess
+import urllib.error
 import urllib.request
 from contextlib import contextmanager
 
+import pytest
 from cluster import wait_for
 
 TOKEN, ADMIN_TOKEN = "scheduler-secret", "admin-secret"
@@ -142,3 +145,22 @@ class Site:
 
     def wait_for_state(self, *states, name="r1"):
         wait_for(lambda: self.status(name)["state"] in states, f"{name} to be in state {states}")
+
+
+def door(site, name="r1", points=None, **keys):
+    usual = {"outlet_c": site.file("outlet", 26), "valve_pct": site.file(f"{name}-valve", watchdog_verified=True)}
+    return rack(name, points=usual | (points or {}), **keys)
+
+
+def refusal(site, *call, **keys):
+    with pytest.raises(urllib.error.HTTPError) as caught:
+        site.call(*call, **keys)
+    return caught.value.code
+
+
+def reload(site):
+    """Whether it took."""
+    before = len(site.log())
+    site.process.send_signal(signal.SIGHUP)
+    wait_for(lambda: "reloaded" in site.log()[before:], "the reload")
+    return "not reloaded" not in site.log()[before:]

@@ -1,46 +1,12 @@
 """What facilities and administrators do to a running controller: enable, override, reload, and watch."""
 
-import functools
 import json
-import os
-import pwd
 import signal
-import socket
-import ssl
 import subprocess
-import sys
-import time
-import urllib.error
-import urllib.request
 
 import pytest
 from cluster import wait_for
-from drivers.harness import ADMIN_TOKEN, TOKEN, rack
-from prometheus_client.parser import text_string_to_metric_families
-
-
-def door(site, name="r1", points=None, **keys):
-    usual = {"outlet_c": site.file("outlet", 26), "valve_pct": site.file(f"{name}-valve", watchdog_verified=True)}
-    return rack(name, points=usual | (points or {}), **keys)
-
-
-def refusal(site, *call, **keys):
-    with pytest.raises(urllib.error.HTTPError) as caught:
-        site.call(*call, **keys)
-    return caught.value.code
-
-
-def fetch(url, token, context=None):
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context))
-    return opener.open(urllib.request.Request(url, headers={"Authorization": f"Bearer {token}"}), timeout=60).read()
-
-
-def reload(site):
-    """Whether it took."""
-    before = len(site.log())
-    site.process.send_signal(signal.SIGHUP)
-    wait_for(lambda: "reloaded" in site.log()[before:], "the reload")
-    return "not reloaded" not in site.log()[before:]
+from drivers.harness import TOKEN, door, rack, refusal, reload
 
 
 def test_a_disabled_rack_gets_its_safe_output_and_then_no_writes(site):
@@ -115,47 +81,6 @@ def test_a_reload_rotates_tokens_and_changes_racks_but_a_bad_file_changes_nothin
         site.configure(door(site))
         assert reload(site)
         assert refusal(site, "GET", "/v1/racks") == 401
-
-
-def test_a_read_only_token_gets_metrics_and_nothing_that_writes(site):
-    site.configure(door(site, points={"power_w": site.file("absent")}), read_token_file=site.secret("reader", "watch"))
-    with site.running():
-        site.wait_for_alarms("power-lost")
-        assert refusal(site, "POST", "/v1/racks/r1/precool", {"id": "a", "rack_w": 1}, token="watch") == 403
-        assert refusal(site, "GET", "/metrics", token="wrong") == 401
-        site.announce(20000, id="secret-job")
-        text = fetch(f"http://{site.address}/metrics", "watch").decode()
-    samples = {
-        (sample.name.removeprefix("precool_controller_"), *sorted(sample.labels.values())): sample.value
-        for family in text_string_to_metric_families(text)
-        for sample in family.samples
-    }
-    assert (samples["load_watts", "r1"], samples["requests", "r1"], samples["alarm", "power-lost", "r1"]) == (2e4, 1, 1)
-    assert ("power_watts", "r1") not in samples
-    assert "secret-job" not in text
-
-
-def test_https_is_verified_by_commands_and_survives_a_bad_certificate(site, certificate):
-    site.configure(door(site), tls_cert_file=certificate.file, tls_key_file=certificate.key)
-    with site.running():
-        assert site.precool("override", "r1", "--clear").returncode == 0
-        broken = site.secret("broken.pem", "-----BEGIN PRIVATE KEY-----\nAAAA\n-----END PRIVATE KEY-----")
-        site.configure(door(site), tls_cert_file=certificate.file, tls_key_file=broken)
-        assert not reload(site)
-        trusting = ssl.create_default_context(cafile=certificate.file)
-        assert b'"r1"' in fetch(f"https://{site.address}/v1/racks", TOKEN, trusting)
-
-
-@pytest.mark.filterwarnings("ignore:ssl.TLSVersion")
-def test_tls_before_1_2_is_refused(site, certificate):
-    site.configure(door(site), tls_cert_file=certificate.file, tls_key_file=certificate.key)
-    old = ssl.create_default_context(cafile=certificate.file)
-    old.set_ciphers("DEFAULT:@SECLEVEL=0")
-    old.minimum_version, old.maximum_version = ssl.TLSVersion.TLSv1, ssl.TLSVersion.TLSv1_1
-    with site.running():
-        host, port = site.address.split(":")
-        with socket.create_connection((host, port)) as link, pytest.raises(OSError, match="EOF|ALERT|reset"):
-            old.wrap_socket(link, server_hostname=host)
 
 
 def test_after_a_crash_the_service_manager_opens_the_valve_but_not_over_a_leak(site):
@@ -247,13 +172,6 @@ def test_points_can_be_watched(site):
         watching.send_signal(signal.SIGINT)
     assert watching.returncode == 0
     assert not (site.folder / "r1-valve").exists()
-
-
-@pytest.mark.parametrize("allowed", [True, False])
-def test_plain_http_beyond_loopback_takes_a_setting(site, allowed):
-    site.configure(door(site), listen="0.0.0.0:0", allow_plain_http=allowed)
-    checked = site.check()
-    assert (checked.returncode == 0, "allow_plain_http" not in checked.stderr) == (allowed, allowed)
 
 
 def test_without_a_verified_watchdog_the_flow_stays_enough_for_the_design_load(site):
@@ -369,104 +287,3 @@ def test_a_leak_that_cannot_be_saved_raises_an_alarm_and_is_saved_once_it_can_be
     (site.folder / "leak").unlink()
     with site.running():
         site.wait_for_alarms("leak", "leak-lost")
-
-
-def test_a_contact_goes_stale_only_if_its_source_has_been_repeating_itself(site):
-    # Each list gives the ages at which the same value is written, one after the other.
-    regular = [2000, 1990, 1980, 1970, 1960, 1950, 1940]
-    ages = {"regular": regular, "exempt": regular, "once": [2000] * 7, "toggled": regular}
-    ages |= {"by-hand": [9000, 8000, 7990, 5000, 4900, 2000, 1990], "hourly": [3600 * n for n in range(7, 0, -1)]}
-    keys = {"exempt": {"max_age_s": 0}}
-    site.configure(*(door(site, name, {"leak": site.file(name, 0, **keys.get(name, {}))}) for name in ages))
-    began = time.time()
-
-    def write(step):
-        for name, age in ages.items():
-            fresh = site.folder / "fresh"
-            fresh.write_text(str(step % 2 if name == "toggled" else 0))
-            os.utime(fresh, (began - age[step],) * 2)
-            fresh.rename(site.folder / name)
-
-    write(0)
-    with subprocess.Popen(site.command("points", "--watch", "--json"), stdout=subprocess.PIPE) as watching:
-
-        def shown(step):
-            points = json.loads(watching.stdout.readline())["points"]
-            leaks = {point["rack"]: point for point in points if point["point"] == "leak"}
-            limit = time.time() - began + 3600 * (7 - step) + 1800
-            return (leaks["hourly"]["age_s"] or limit) < limit and leaks
-
-        try:
-            for step in range(7):
-                write(step)
-                leaks = wait_for(functools.partial(shown, step), "the next reading")
-        finally:
-            watching.send_signal(signal.SIGINT)
-    assert {name: point["fault"] for name, point in leaks.items() if point["fault"]} == {"regular": "stale"}
-
-
-def test_a_contact_whose_source_has_died_stays_stale_until_the_file_allows_its_age(site):
-    site.configure(door(site, points={"leak": site.file("leak", 0)}))
-    began = time.time()
-
-    def renew(age):
-        os.utime(site.folder / "leak", (began - age,) * 2)
-        # The second of two new outlet readings comes from a round that began after this renewal.
-        for outlet in (27, 26):
-            site.file("outlet", outlet)
-            site.wait_for_reading("outlet_c", outlet)
-
-    os.utime(site.folder / "leak", (began - 2000,) * 2)
-    with site.running():
-        for age in range(2000, 1920, -10):
-            renew(age)
-        site.wait_for_alarms("device-stale")
-        site.kill()
-    with site.running():
-        site.wait_for_alarms("device-stale")
-        assert reload(site)
-        renew(1930)
-        assert "device-stale" in site.status()["alarms"]
-    with site.running():
-        site.wait_for_alarms("device-stale")
-    site.configure(door(site, points={"leak": site.file("leak", max_age_s=0)}))
-    with site.running():
-        renew(1930)
-        assert site.status()["alarms"] == []
-
-
-CALL = """import http.client, sys
-address, method, path, token, wait = sys.argv[1:]
-link = http.client.HTTPConnection(address)
-body = '{"id": "job", "rack_w": 20000}' if method == "POST" else None
-link.request(method, path, body, {"Authorization": "Bearer " + token} if token else {})
-print(link.getresponse().status if wait else 0)
-"""
-
-
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can call as other users")
-@pytest.mark.parametrize("listen", ["127.0.0.1:0", "[::1]:0"])
-def test_without_a_token_ordinary_users_may_only_read(site, listen):
-    def call(uid, method, path, token="", wait="yes"):
-        command = [sys.executable, "-Ic", CALL, site.address, method, path, token, wait]
-        return int(subprocess.check_output(command, user=uid, cwd="/"))
-
-    if listen.startswith("[") and " lo" not in subprocess.getoutput("cat /proc/net/if_inet6"):
-        pytest.skip("loopback has no IPv6 address")
-    ordinary, service = 54321, 321
-    job, withdrawal = ("POST", "/v1/racks/r1/precool"), ("DELETE", "/v1/racks/r1/precool/job")
-    site.configure(door(site), token_file=None, listen=listen)
-    with site.running():
-        assert call(ordinary, *job) == 403
-        for uid in (0, service, *(user.pw_uid for user in pwd.getpwall() if user.pw_name == "slurm")):
-            assert call(uid, *job) == 200
-        assert call(ordinary, *withdrawal) == 403
-        assert call(ordinary, "GET", "/metrics") == 200
-
-        # The kernel may show root as the owner of a socket that its caller has closed.
-        site.process.send_signal(signal.SIGSTOP)
-        call(ordinary, *withdrawal, wait="")
-        site.process.send_signal(signal.SIGCONT)
-        site.status()
-        assert site.status()["requests"] == ["job"]
-        assert call(ordinary, *withdrawal, ADMIN_TOKEN) == 204

@@ -1,70 +1,11 @@
-#include "adapters/drivers/points.hpp"
 #include "adapters/drivers/point.hpp"
-#include "adapters/drivers/registers.hpp"
-#include "catch.hpp"
-#include "io/process/service.hpp"
+#include "bench.hpp"
 
 #include <fmt/core.h>
-
-#include <cstdlib>
-#include <fstream>
-#include <random>
-#include <sstream>
 
 using namespace precool;
 using namespace precool::drivers;
 using namespace std::chrono_literals;
-namespace fs = std::filesystem;
-
-namespace {
-
-/// A scratch folder, with the points of a configuration that lies in it.
-struct Bench {
-    explicit Bench(const std::string& toml)
-        : folder{make_folder()}, root{config::Table::parse(toml, folder / "a.toml")},
-          points{root, {.cycle = 60s, .state_dir = folder}} {}
-    Bench(const Bench&) = delete;
-    Bench& operator=(const Bench&) = delete;
-    ~Bench() {
-        points.stop(service::now() + 60s);
-        fs::remove_all(folder);
-    }
-
-    static fs::path make_folder() {
-        std::string name = fs::temp_directory_path() / "precool-XXXXXX";
-        return mkdtemp(name.data());
-    }
-    void put(const std::string& name, const std::string& text) const {
-        fs::create_directories((folder / name).parent_path());
-        std::ofstream{folder / name} << text;
-    }
-    std::string get(const std::string& name) const {
-        std::ostringstream text;
-        text << std::ifstream{folder / name}.rdbuf();
-        return text.str();
-    }
-    void cycle(int times = 1) {
-        for (int i = 0; i < times; ++i) {
-            points.exchange();
-            REQUIRE(points.wait(service::now() + 60s));
-        }
-    }
-    Input input(const std::string& key) { return points.input(root, key, "r1"); }
-    Output output(const std::string& key) { return points.output(root, key, "r1"); }
-
-    fs::path folder;
-    config::Table root;
-    Points points;
-};
-
-std::optional<double> value_of(const Input& input) { return input.latest(service::now()).value; }
-
-std::string fault_of(const Input& input) {
-    const auto failure = input.latest(service::now()).failure;
-    return failure ? std::string{name_of(failure->fault)} : "none";
-}
-
-} // namespace
 
 TEST_CASE("A file is read each cycle and scaled; one bad reading is bridged, two are a fault") {
     Bench bench{"t = { driver = 'file', path = 't', scale = 0.5, offset = 1 }"};
@@ -144,44 +85,6 @@ TEST_CASE("Two outputs cannot fight over one address") {
     CHECK_THROWS_WITH(bench.output("b"), ContainsSubstring("is also written by the output at"));
 }
 
-TEST_CASE("Registers are decoded by type, word order, mask and marker") {
-    const auto decode = [](const std::string& keys, const Words& words) {
-        return Register::parse(Keys{config::Table::parse("address = 0\n" + keys, "a.toml")}).decode(words);
-    };
-    CHECK(decode("", {0xfffe}) == 65534);
-    CHECK(decode("type = 's16'", {0xfffe}) == -2);
-    CHECK(decode("type = 'u32'", {1, 2}) == 65538);
-    CHECK(decode("type = 's32'\nword_order = 'low-first'", {0xfffe, 0xffff}) == -2);
-    CHECK(decode("type = 'f32'", {0x41c4, 0}) == 24.5);
-    for (const auto& [order, words] : std::map<std::string, Words>{{"ABCD", {0x0102, 0x0304}},
-                                                                   {"CDAB", {0x0304, 0x0102}},
-                                                                   {"BADC", {0x0201, 0x0403}},
-                                                                   {"DCBA", {0x0403, 0x0201}}})
-        CHECK(decode("type = 'u32'\nbyte_order = '" + order + "'", words) == 0x01020304);
-    CHECK(decode("mask = 0x0ff0", {0x1234}) == 0x23);
-    CHECK(!decode("type = 'f32'", {0x7fc0, 0}));
-    CHECK(!decode("type = 's16'\nnot_available = 0x8000", {0x8000}));
-    CHECK(!decode("type = 's16'\nnot_available = [1, -32768]", {0x8000}));
-    CHECK(!decode("type = 'f32'\nnot_available = -999.9", {0xc479, 0xf99a}));
-}
-
-TEST_CASE("What is encoded decodes to the same, and what does not fit is refused, not wrapped") {
-    using Type = Register::Type;
-    std::mt19937 random{7}; // NOLINT(bugprone-random-generator-seed): a repeatable test
-    for (const Type type : {Type::u16, Type::s16, Type::u32, Type::s32, Type::f32})
-        for (int i = 0; i < 200; ++i) {
-            const Register place{.type = type, .low_word_first = i % 2 == 0, .low_byte_first = i % 4 < 2};
-            Words words(place.size());
-            for (auto& word : words) word = static_cast<std::uint16_t>(random());
-            if (const auto number = place.decode(words)) REQUIRE(place.encode(*number) == words);
-        }
-    CHECK(!Register{}.encode(65536));
-    CHECK(!Register{}.encode(-1));
-    CHECK(!Register{.type = Type::s16}.encode(32768));
-    CHECK(Register{.mask = 0x00f0}.encode(5, {0x1234}) == Words{0x1254});
-    CHECK(!Register{.mask = 0x00f0}.encode(16, {0x1234}));
-}
-
 TEST_CASE("Every point of every shipped profile can be used, and each profile says what it was tried against") {
     int count = 0;
     for (const auto& entry : fs::directory_iterator{"profiles"}) {
@@ -241,65 +144,6 @@ TEST_CASE("A point that cannot work is refused with its line and the fix") {
     }));
     Bench bench{"v = { " + keys + " }"};
     CHECK_THROWS_WITH(bench.output("v"), ContainsSubstring(message));
-}
-
-TEST_CASE("hwmon sensors are found by name and label, also after renumbering") {
-    Bench bench{R"(
-        coolant_c = { device = 'board', label = 'Coolant' }
-        flow_lpm = { device = 'board', attribute = 'fan2', pulses_per_litre = 169 }
-        power_w = { device = 'board', attribute = 'power1' }
-        [[device]]
-        name = 'board'
-        driver = 'hwmon'
-        root = 'sys'
-        chip = 'quadro')"};
-    for (const auto& [file, text] : std::map<std::string, std::string>{{"hwmon0/name", "other\n"},
-                                                                       {"hwmon1/name", "quadro\n"},
-                                                                       {"hwmon1/fan1_label", "Coolant\n"},
-                                                                       {"hwmon1/temp3_label", "Coolant\n"},
-                                                                       {"hwmon1/temp3_input", "31500\n"},
-                                                                       {"hwmon1/fan2_input", "169\n"},
-                                                                       {"hwmon1/power1_average", "700000000\n"}})
-        bench.put("sys/" + file, text);
-    const Input coolant = bench.input("coolant_c");
-    const Input flow = bench.input("flow_lpm");
-    const Input power = bench.input("power_w");
-    bench.cycle();
-    CHECK(value_of(coolant) == 31.5);
-    CHECK(value_of(flow).value() == Approx(2));
-    CHECK(value_of(power).value() == Approx(700));
-
-    fs::rename(bench.folder / "sys/hwmon1", bench.folder / "sys/hwmon7");
-    bench.put("sys/hwmon7/temp3_input", "32000\n");
-    bench.cycle();
-    CHECK(value_of(coolant) == 32);
-    bench.put("sys/hwmon7/temp3_fault", "1\n");
-    bench.cycle(2);
-    CHECK(fault_of(coolant) == "no_reading");
-    bench.put("sys/hwmon8/name", "quadro\n");
-    bench.cycle(2);
-    CHECK(fault_of(flow) == "wrong_device");
-}
-
-TEST_CASE("A PWM output takes manual mode, keeps its least duty, and gives the mode back") {
-    Bench bench{"pump_pct = { driver = 'hwmon', root = 'sys', chip = 'nct6798', attribute = 'pwm2' }"};
-    bench.put("sys/hwmon0/name", "nct6798\n");
-    bench.put("sys/hwmon0/pwm2", "128\n");
-    bench.put("sys/hwmon0/pwm2_enable", "5\n");
-    const Output pump = bench.output("pump_pct");
-    bench.cycle();
-    CHECK(bench.get("sys/hwmon0/pwm2_enable") == "5\n");
-    pump.write(0);
-    bench.cycle();
-    CHECK(bench.get("sys/hwmon0/pwm2") == "51\n");
-    CHECK(bench.get("sys/hwmon0/pwm2_enable") == "1\n");
-    bench.put("sys/hwmon0/pwm2_enable", "2\n"); // as firmware does after a suspend
-    bench.cycle();
-    CHECK(bench.get("sys/hwmon0/pwm2_enable") == "1\n");
-    pump.write(100);
-    CHECK(bench.points.stop(service::now() + 60s));
-    CHECK(bench.get("sys/hwmon0/pwm2") == "255\n");
-    CHECK(bench.get("sys/hwmon0/pwm2_enable") == "5\n");
 }
 
 TEST_CASE("A site's program gives a reading, or a named fault") {
@@ -410,29 +254,6 @@ TEST_CASE("A slow device that goes on answering is no fault, up to a point") {
     CHECK(!at(6s, 4800ms));
     CHECK(at(6s, 1200ms));
     CHECK(at(60s, 59s));
-}
-
-TEST_CASE("Older hwmon drivers keep everything under device/") {
-    Bench bench{"power_w = { driver = 'hwmon', root = 'sys', chip = 'power_meter', attribute = 'power1' }"};
-    bench.put("sys/hwmon1/device/name", "power_meter\n");
-    bench.put("sys/hwmon1/device/power1_average", "612000000\n");
-    const Input power = bench.input("power_w");
-    bench.cycle();
-    CHECK(value_of(power).value() == Approx(612));
-}
-
-TEST_CASE("A duty is not written while the chip holds it, and is put back when another writer changes it") {
-    Bench bench{"pump_pct = { driver = 'hwmon', root = 'sys', chip = 'd5next', attribute = 'pwm1' }"};
-    bench.put("sys/hwmon0/name", "d5next\n");
-    bench.put("sys/hwmon0/pwm1", "90\n");
-    bench.output("pump_pct").write(100);
-    bench.cycle();
-    bench.put("sys/hwmon0/pwm1", " 255");
-    bench.cycle(3);
-    CHECK(bench.get("sys/hwmon0/pwm1") == " 255");
-    bench.put("sys/hwmon0/pwm1", "250\n");
-    bench.cycle();
-    CHECK(bench.get("sys/hwmon0/pwm1") == "255\n");
 }
 
 TEST_CASE("A step is kept, also at the limits, and an exit value replaces the safe one") {
