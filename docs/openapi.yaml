@@ -39,7 +39,8 @@ paths:
                 properties:
                   racks: { type: array, items: { $ref: "#/components/schemas/Rack" } }
                   loops: { type: array, items: { $ref: "#/components/schemas/Loop" } }
-        "401": &problem { $ref: "#/components/responses/Problem" }
+        "400": &problem { $ref: "#/components/responses/Problem" }
+        "401": *problem
 
   /v1/racks/{rack}:
     parameters: [&rack { $ref: "#/components/parameters/rack" }]

@@ -1,5 +1,6 @@
 """The real precool-controller, on file points."""
 
+import json
 import re
 from pathlib import Path
 
@@ -253,3 +254,15 @@ def test_every_example_is_valid(site, root, monkeypatch):
         checked = site.run(BINARY, "--config", site.config, "--check")
         assert checked.returncode == 0, checked.stderr
         assert all(rack["spare_w"] > 0 for rack in site.stub().call("GET", "/v1/racks")["racks"])
+
+
+def test_only_a_poll_that_is_not_passive_is_a_sign_of_a_live_scheduler(site):
+    def alarms(passive):
+        return controller.call("GET", f"/v1/racks?passive={passive}")["racks"][0]["alarms"]
+
+    configure(site, "valve_pct", top="silent_after_s = 1")
+    controller = site.controller()
+    wait_for(lambda: "scheduler-silent" in alarms("true"), "the scheduler to be missed")
+    wait_for(lambda: "scheduler-silent" not in alarms("False"), "the scheduler to be heard")
+    status, _, text = controller.raw("GET", "/v1/racks?passive=maybe")
+    assert (status, json.loads(text)["detail"]) == (400, "passive: give true or false")

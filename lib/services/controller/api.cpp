@@ -2,6 +2,7 @@
 
 #include "adapters/json/controller_side.hpp"
 #include "cooling/serving.hpp"
+#include "core/text.hpp"
 #include "io/process/log.hpp"
 #include "services/controller/metrics.hpp"
 
@@ -132,6 +133,13 @@ cooling::RackIndex address_of(const Call& call, bool or_cooler) {
     throw Problem{404, fmt::format("unknown rack {:.200}; GET /v1/racks lists this controller's", name)};
 }
 
+bool is_passive(const http::Request& request) {
+    const auto given = request.query.find("passive");
+    const std::string word = given == request.query.end() ? "false" : lower(given->second);
+    if (word != "true" && word != "false") throw Problem{400, "passive: give true or false"};
+    return word == "true";
+}
+
 } // namespace
 
 Response answer(const http::Request& request, Caller caller, cooling::Controller& controller, Instant now) {
@@ -142,7 +150,7 @@ Response answer(const http::Request& request, Caller caller, cooling::Controller
         return method == "GET" ? metrics_response(status_of(call)) : wrong_method(call, "GET");
     if (path.size() < 2 || path[0] != "v1" || path[1] != "racks") throw Problem{404, "no such path; try /v1/racks"};
     // A daemon that only watches announces no job, so its polls must not take the standing flow away.
-    if (caller == Caller::scheduler && !request.query.contains("passive")) controller.heard_from_scheduler(now);
+    if (!is_passive(request) && caller == Caller::scheduler) controller.heard_from_scheduler(now);
     if (path.size() == 2) return method == "GET" ? http::json_response(status_of(call)) : wrong_method(call, "GET");
     const std::string_view action = path.size() == 4 ? std::string_view{path[3]} : "";
     if (action == "calibration") return calibration(call, address_of(call, true));
