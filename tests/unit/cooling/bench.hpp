@@ -63,4 +63,34 @@ struct Bench : sim::Testbed {
     bool alarm(const std::string& name) { return std::ranges::count(rack().alarms(), name) > 0; }
 };
 
+struct Start {
+    int hold_s{};
+    double peak{};
+};
+
+/// Holds a job until every rack is ready, runs it on all of them, and lets them idle again.
+inline Start run_job(Bench& bench, Watts load, double announced_share = 1) {
+    const std::size_t racks = bench.controller().rack_count();
+    const auto post = [&](bool started) {
+        Seconds wait{0};
+        for (std::size_t rack = 0; rack < racks; ++rack)
+            wait = std::max(wait,
+                            bench.post({.id = "a", .rack = load * announced_share, .started = started}, rack).ready_in);
+        return wait;
+    };
+    Start start;
+    for (; post(false) > Seconds{0} && start.hold_s < 400; ++start.hold_s) bench.run(1);
+    for (std::size_t rack = 0; rack < racks; ++rack) bench.set_load(rack, load);
+    for (int renewal = 0; renewal < 3; ++renewal) {
+        post(true);
+        start.peak = std::max(start.peak, bench.run(200));
+    }
+    for (std::size_t rack = 0; rack < racks; ++rack) {
+        bench.set_load(rack, bench.rack(rack).settings().idle);
+        bench.controller().withdraw({.rack = rack}, "a", bench.now());
+    }
+    bench.run(700);
+    return start;
+}
+
 } // namespace precool::test

@@ -34,45 +34,9 @@ sim::Scenario plates() {
     return scenario;
 }
 
-struct Start {
-    int hold_s{};
-    double peak{};
-};
-
-/// Holds a job until every rack is ready, runs it on all of them, and lets them idle again.
-Start run_job(Bench& bench, Watts load, double announced_share = 1) {
-    const std::size_t racks = bench.controller().rack_count();
-    const auto post = [&](bool started) {
-        Seconds wait{0};
-        for (std::size_t rack = 0; rack < racks; ++rack)
-            wait = std::max(wait,
-                            bench.post({.id = "a", .rack = load * announced_share, .started = started}, rack).ready_in);
-        return wait;
-    };
-    Start start;
-    for (; post(false) > 0s && start.hold_s < 400; ++start.hold_s) bench.run(1);
-    for (std::size_t rack = 0; rack < racks; ++rack) bench.set_load(rack, load);
-    for (int renewal = 0; renewal < 3; ++renewal) {
-        post(true);
-        start.peak = std::max(start.peak, bench.run(200));
-    }
-    for (std::size_t rack = 0; rack < racks; ++rack) {
-        bench.set_load(rack, bench.rack(rack).settings().idle);
-        bench.controller().withdraw({.rack = rack}, "a", bench.now());
-    }
-    bench.run(700);
-    return start;
-}
-
 double found(Bench& bench, std::string_view key) {
     const std::vector<cooling::Comparison> all = bench.rack().estimator().comparisons();
     return std::ranges::find(all, key, &cooling::Comparison::key)->found.value();
-}
-
-sim::Scenario with_supply_loop() {
-    sim::Scenario scenario = shared_loop(2, 420);
-    scenario.settings.loops[0].supply = {.range = {.coldest = Celsius{24}, .warmest = Celsius{29}}};
-    return scenario;
 }
 
 } // namespace
@@ -383,49 +347,6 @@ TEST_CASE("Racks on a sluggish CDU learn to start earlier, and call no droop a d
     CHECK(report_of(bench.controller(), {}, bench.now()).lead >
           report_of(alone.controller(), {}, alone.now()).lead + 5s);
     CHECK(bench.status().capacity > alone.status().capacity * 0.92);
-}
-
-TEST_CASE("A loop's supply runs warm while it idles, and is lowered ahead of a job") {
-    Bench bench{with_supply_loop()};
-    const auto supply = [&] { return bench.plant(0).settings().supply.value; };
-    const Watts capacity = bench.status().capacity;
-    bench.run(3600);
-    const double warm = supply();
-    CHECK(warm > 27);
-    CHECK(bench.status().capacity.value == Approx(capacity.value).epsilon(0.01));
-    SECTION("that is announced") {
-        bench.post({.id = "a", .start_in = 320s, .rack = job});
-        bench.run(320);
-        CHECK(supply() < warm - 1.5);
-        CHECK(bench.post({.id = "a", .rack = job}).ready_in == 0s);
-    }
-    SECTION("that comes with no notice, and is held") {
-        const Start start = run_job(bench, job);
-        CHECK(start.peak < 33);
-        CHECK(start.hold_s < 120);
-    }
-    SECTION("or when a sensor is lost") {
-        bench.tamper = [](std::size_t, cooling::Readings& r) { r[Sensor::outlet].quality = cooling::Quality::lost; };
-        bench.run(1);
-        CHECK(bench.controller().supply_setpoint(0)->value == 24);
-    }
-    SECTION("but never to the dew point") {
-        bench.controller().set_dew_point(0, cooling::Reading::of(24.5));
-        bench.post({.id = "a", .rack = Watts{60'000}});
-        bench.run(300);
-        CHECK(bench.controller().supply_setpoint(0)->value == 26.5);
-        CHECK(bench.status().capacity < capacity * 0.8);
-    }
-}
-
-TEST_CASE("A supply that ignores its set point raises an alarm, and only its real temperature counts") {
-    Bench bench{with_supply_loop()};
-    const Watts capacity = bench.status().capacity;
-    bench.tamper = [](std::size_t, cooling::Readings& readings) { readings[Sensor::supply].value = 29.5; };
-    bench.run(200);
-    CHECK(bench.alarm("supply-not-following"));
-    CHECK(bench.status().capacity < capacity / 2);
-    CHECK_FALSE(bench.post({.id = "a", .rack = job}).fits);
 }
 
 TEST_CASE("Random plants that differ from their data sheets stay within the limit from the second job on") {

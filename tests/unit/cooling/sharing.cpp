@@ -3,6 +3,17 @@
 using namespace precool;
 using namespace precool::test;
 using namespace std::chrono_literals;
+using cooling::Sensor;
+
+namespace {
+
+sim::Scenario with_supply_loop() {
+    sim::Scenario scenario = shared_loop(2, 420);
+    scenario.settings.loops[0].supply = {.range = {.coldest = Celsius{24}, .warmest = Celsius{29}}};
+    return scenario;
+}
+
+} // namespace
 
 TEST_CASE("Eight racks announced at once stay within their loop's limits, and none overshoots") {
     sim::Scenario scenario = shared_loop(8, 420, GENERATE(30, 60, 90, 150));
@@ -96,4 +107,47 @@ TEST_CASE("The warmest supply carries the load, and stays above the dew point") 
     bench.controller().set_dew_point(0, cooling::Reading::of(last));
     bench.controller().set_dew_point(0, {.quality = cooling::Quality::lost});
     CHECK(warmest().value == floor);
+}
+
+TEST_CASE("A loop's supply runs warm while it idles, and is lowered ahead of a job") {
+    Bench bench{with_supply_loop()};
+    const auto supply = [&] { return bench.plant(0).settings().supply.value; };
+    const Watts capacity = bench.status().capacity;
+    bench.run(3600);
+    const double warm = supply();
+    CHECK(warm > 27);
+    CHECK(bench.status().capacity.value == Approx(capacity.value).epsilon(0.01));
+    SECTION("that is announced") {
+        bench.post({.id = "a", .start_in = 320s, .rack = job});
+        bench.run(320);
+        CHECK(supply() < warm - 1.5);
+        CHECK(bench.post({.id = "a", .rack = job}).ready_in == 0s);
+    }
+    SECTION("that comes with no notice, and is held") {
+        const Start start = run_job(bench, job);
+        CHECK(start.peak < 33);
+        CHECK(start.hold_s < 120);
+    }
+    SECTION("or when a sensor is lost") {
+        bench.tamper = [](std::size_t, cooling::Readings& r) { r[Sensor::outlet].quality = cooling::Quality::lost; };
+        bench.run(1);
+        CHECK(bench.controller().supply_setpoint(0)->value == 24);
+    }
+    SECTION("but never to the dew point") {
+        bench.controller().set_dew_point(0, cooling::Reading::of(24.5));
+        bench.post({.id = "a", .rack = Watts{60'000}});
+        bench.run(300);
+        CHECK(bench.controller().supply_setpoint(0)->value == 26.5);
+        CHECK(bench.status().capacity < capacity * 0.8);
+    }
+}
+
+TEST_CASE("A supply that ignores its set point raises an alarm, and only its real temperature counts") {
+    Bench bench{with_supply_loop()};
+    const Watts capacity = bench.status().capacity;
+    bench.tamper = [](std::size_t, cooling::Readings& readings) { readings[Sensor::supply].value = 29.5; };
+    bench.run(200);
+    CHECK(bench.alarm("supply-not-following"));
+    CHECK(bench.status().capacity < capacity / 2);
+    CHECK_FALSE(bench.post({.id = "a", .rack = job}).fits);
 }
