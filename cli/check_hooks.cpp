@@ -131,8 +131,8 @@ void check_timeouts(const config::SiteConfig& config, const client::SlurmConf& s
 
 void check_holds_without_plugin(const config::SiteConfig& config, Findings& findings) {
     if (config.site.slurm.may_hold_batch_in_slurmctld)
-        return Findings::note("without the plugin, batch jobs wait in PrologSlurmctld, and Slurm never launches one "
-                              "that scontrol suspends there");
+        return Findings::note("without the plugin, batch jobs wait in PrologSlurmctld; one that scontrol suspends "
+                              "there goes back to the queue when it is resumed");
     findings.bad(fmt::format("batch jobs do not wait for their racks: Slurm would lose those that PrologSlurmctld "
                              "holds {}",
                              slurm::loses_held_batch_jobs() ? "during a reconfigure" : "when preemption suspends them"),

@@ -87,6 +87,7 @@ struct Job {
     std::optional<Instant> start; ///< The job got its nodes at this time or, while it waits, is expected to.
     std::optional<Seconds> limit;
     Instant suspended_at;
+    std::optional<Seconds> suspended_after; ///< It had used this much of its time when it was last suspended.
 
     std::vector<Share> shares; ///< This is empty while the job waits.
     JobShape shape;            ///< This is set only while the job waits.

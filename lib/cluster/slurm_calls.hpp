@@ -63,6 +63,12 @@ struct ExtendJob {
     bool is_for_cap = false; ///< A cap took this time, and not a hold.
 };
 
+/// Puts a running batch job back in the queue if Slurm has not launched its script and never will.
+struct RelaunchJob {
+    JobId id = 0;
+    std::uint32_t restart = 0;
+};
+
 /// Shows a line to the srun or salloc that waits for the job.
 struct Notify {
     JobId id = 0;
@@ -70,7 +76,7 @@ struct Notify {
 };
 
 using Call = std::variant<AskControl, ReadCluster, ReadJobs, ReadJob, UpdateNodes, CreateBarrier, UpdateBarrier,
-                          RemoveBarrier, SetPass, ReleaseJob, ExtendJob, Notify>;
+                          RemoveBarrier, SetPass, ReleaseJob, ExtendJob, RelaunchJob, Notify>;
 
 inline bool is_write(const Call& call) {
     return !std::holds_alternative<AskControl>(call) && !std::holds_alternative<ReadCluster>(call) &&
@@ -90,6 +96,7 @@ struct Jobs {
 struct Result {
     std::string error;
     bool is_in_control = true;
+    bool has_requeued = false; ///< The job of a RelaunchJob had not been launched.
     std::optional<Cluster> cluster;
     std::optional<Jobs> jobs;
     Seconds since_1970{0}; ///< This is the time of day at which the call ended.

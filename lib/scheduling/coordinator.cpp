@@ -69,6 +69,8 @@ void Coordinator::take(slurm::Result& result, Instant now) {
     }
     if (result.jobs) {
         const auto outcomes = std::move(result.jobs->ended);
+        if (slurm_.is_acting())
+            for (const slurm::RelaunchJob& call : launches_.see(*result.jobs, now)) slurm_.send(call);
         jobs_.see(std::move(*result.jobs));
         pass_on_job_changes(now);
         if (jobs_.is_current()) holds_.forget_ended();
@@ -77,8 +79,13 @@ void Coordinator::take(slurm::Result& result, Instant now) {
     }
     if (outcome.wants_placement) budgets_.see_listing(ledger(), now);
     if (!outcome.looked_up.empty()) holds_.looked_up(outcome.looked_up, outcome.asked_at, result.error, ledger());
-    if (outcome.extension) see_extension(*outcome.extension, result.error, now);
+    if (outcome.errand) see_errand(*outcome.errand, result, now);
     if (outcome.wants_placement) place(now);
+}
+
+void Coordinator::see_errand(const slurm::Call& call, const slurm::Result& result, Instant now) {
+    if (const auto* extension = std::get_if<slurm::ExtendJob>(&call)) see_extension(*extension, result.error, now);
+    if (const auto* relaunch = std::get_if<slurm::RelaunchJob>(&call)) launches_.see_answer(*relaunch, result, now);
 }
 
 void Coordinator::see_extension(const slurm::ExtendJob& extension, const std::string& error, Instant now) {

@@ -5,6 +5,7 @@
 #include "scheduling/forecaster.hpp"
 #include "scheduling/holds.hpp"
 #include "scheduling/job_tracker.hpp"
+#include "scheduling/lost_launches.hpp"
 #include "scheduling/measurements.hpp"
 #include "scheduling/placer.hpp"
 #include "scheduling/power_caps.hpp"
@@ -138,6 +139,7 @@ class Coordinator {
     void pass_on_job_changes(Instant now);
     void pass_on_errands(Instant now);
     void pass_on_caps(Instant now);
+    void see_errand(const slurm::Call& call, const slurm::Result& result, Instant now);
     void see_extension(const slurm::ExtendJob& extension, const std::string& error, Instant now);
     void place(Instant now);
     void remember(Instant now);
@@ -153,6 +155,7 @@ class Coordinator {
     PowerCaps caps_;
     Fill fill_;
     Holds holds_;
+    LostLaunches launches_{site_, events_};
     Agents agents_;
     Forecaster forecaster_;
     Placer placer_;

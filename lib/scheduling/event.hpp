@@ -32,22 +32,23 @@ struct Event {
         exposed,    ///< The job ran through a leak or an overheating.
         measured,   ///< `value` is the estimate over the measured draw.
         paused,
-        reduced,  ///< `value` is the capacity to which an administrator has lowered a budget.
-        assumed,  ///< `value` is the capacity that an administrator gave.
-        agent,    ///< A node's agent cannot measure or cap its GPUs, or can measure them again.
-        protect,  ///< A budget begins or ends being held to its capacity by caps. `value` is that capacity.
-        capped,   ///< `value` is the watts for each GPU.
-        uncapped, ///< `value` is the seconds for which the job was capped.
-        slowed,   ///< `value` is the seconds that caps have cost the job at the most.
-        floor,    ///< Caps cannot help a budget. `value` is the number of its jobs, and 0 when that is over.
+        reduced,    ///< `value` is the capacity to which an administrator has lowered a budget.
+        assumed,    ///< `value` is the capacity that an administrator gave.
+        agent,      ///< A node's agent cannot measure or cap its GPUs, or can measure them again.
+        protect,    ///< A budget begins or ends being held to its capacity by caps. `value` is that capacity.
+        capped,     ///< `value` is the watts for each GPU.
+        uncapped,   ///< `value` is the seconds for which the job was capped.
+        slowed,     ///< `value` is the seconds that caps have cost the job at the most.
+        floor,      ///< Caps cannot help a budget. `value` is the number of its jobs, and 0 when that is over.
+        relaunched, ///< The job is requeued because Slurm lost its launch, or Slurm refused that.
     };
 
     /// These are stored, and stand in the order of the kinds.
-    static constexpr std::array<std::string_view, 30> names{
-        "estimated", "announced", "observed",   "held",     "precooled", "unready", "unheld",  "extended",
-        "overload",  "ended",     "forecast",   "turn",     "oversize",  "fence",   "silent",  "answering",
-        "nonsense",  "alarm",     "over_limit", "exposed",  "measured",  "paused",  "reduced", "assumed",
-        "agent",     "protect",   "capped",     "uncapped", "slowed",    "floor"};
+    static constexpr std::array<std::string_view, 31> names{
+        "estimated", "announced", "observed",   "held",     "precooled", "unready", "unheld",    "extended",
+        "overload",  "ended",     "forecast",   "turn",     "oversize",  "fence",   "silent",    "answering",
+        "nonsense",  "alarm",     "over_limit", "exposed",  "measured",  "paused",  "reduced",   "assumed",
+        "agent",     "protect",   "capped",     "uncapped", "slowed",    "floor",   "relaunched"};
 
     Kind kind = Kind::estimated;
     JobId job = 0; ///< This is 0 where the event concerns no job.

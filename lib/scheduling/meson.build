@@ -19,6 +19,7 @@ scheduling = declare_dependency(
     'ledger.cpp',
     'line.cpp',
     'link.cpp',
+    'lost_launches.cpp',
     'lost_time.cpp',
     'measurements.cpp',
     'node_update.cpp',

@@ -104,7 +104,7 @@ SlurmSync::Outcome SlurmSync::finish(const slurm::Result& result, Instant now) {
         if (!result.error.empty() && is<slurm::ReadCluster>(flight.call))
             outcome.looked_up = std::exchange(look_ups_, {});
     } else if (flight.purpose == Purpose::errand) {
-        if (const auto* extension = std::get_if<slurm::ExtendJob>(&flight.call)) outcome.extension = *extension;
+        outcome.errand = std::move(flight.call);
     } else if (is_write(flight.call)) {
         finish_write(flight, result, now);
     } else {

@@ -28,8 +28,8 @@ class SlurmSync {
     struct Outcome {
         std::set<JobId> looked_up;
         Instant asked_at;
-        bool wants_placement = false; ///< The caller must answer with `carry_out` or `leave_as_it_is`.
-        std::optional<slurm::ExtendJob> extension;
+        bool wants_placement = false;      ///< The caller must answer with `carry_out` or `leave_as_it_is`.
+        std::optional<slurm::Call> errand; ///< This is the call that has ended, if `send` brought it.
     };
 
     /// `site` must outlive it.

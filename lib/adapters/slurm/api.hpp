@@ -13,6 +13,8 @@
 /// The adapter's source files share these: errors, and the differences between Slurm's releases.
 namespace precool::slurm {
 
+using JobTable = Owned<job_info_msg_t, slurm_free_job_info_msg>;
+
 [[noreturn]] inline void fail(std::string_view action) {
     throw std::runtime_error{fmt::format("cannot {}: {}", action, slurm_strerror(errno))};
 }
@@ -30,5 +32,14 @@ using ReservationName = Owned<char, slurm_xfree_ptr>;
 using ReservationName = Owned<char, free>;
 inline std::uint32_t job_argument(std::uint32_t id) { return id; }
 #endif
+
+inline int load_steps(std::uint32_t job, job_step_info_response_msg_t** steps) {
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(25, 11, 0)
+    slurm_step_id_t all{.job_id = job, .step_het_comp = NO_VAL, .step_id = NO_VAL};
+    return slurm_get_job_steps(&all, steps, SHOW_ALL | SHOW_LOCAL);
+#else
+    return slurm_get_job_steps(0, job, NO_VAL, steps, SHOW_ALL | SHOW_LOCAL);
+#endif
+}
 
 } // namespace precool::slurm

@@ -223,6 +223,7 @@ std::optional<Job> Converter::job(const slurm_job_info_t& record, bool wants_pla
     job.state = (record.job_state & JOB_CONFIGURING) != 0 ? Job::State::configuring : Job::State::running;
     // Only `scontrol suspend` zeroes the priority.
     if (state == JOB_SUSPENDED) job.state = record.priority == 0 ? Job::State::suspended : Job::State::preempted;
+    if (record.suspend_time != 0) job.suspended_after = Seconds{record.pre_sus_time};
     if (job.limit && state == JOB_RUNNING) job.limit = Seconds{record.end_time - record.start_time};
     const auto granted = all_nodes(record.node_inx);
     // Not every release tells the CPUs node by node.

@@ -10,8 +10,6 @@
 namespace precool::slurm {
 namespace {
 
-using JobTable = Owned<job_info_msg_t, slurm_free_job_info_msg>;
-
 constexpr int plans_per_partition = 200;
 constexpr std::uint16_t with_gpus = SHOW_ALL | SHOW_DETAIL | SHOW_LOCAL;
 

@@ -58,6 +58,7 @@ void Session::serve(const Call& call, Result& result) {
                    [&](const UpdateNodes& update) { write(*site_, update); },
                    [&](const CreateBarrier& creation) { write(*site_, reader_.cluster(), creation); },
                    [&](const UpdateBarrier& update) { write(*site_, update); },
+                   [&](const RelaunchJob& relaunch) { result.has_requeued = write(relaunch); },
                    [](const auto& other) { write(other); },
                },
                call);

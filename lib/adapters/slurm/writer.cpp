@@ -49,6 +49,47 @@ void update_job(std::string job, const std::string& action, const auto& fill) {
     const Owned<job_array_resp_msg_t, slurm_free_job_array_resp> response{raw};
 }
 
+/// The plain id of an array or a heterogeneous job brings all of its records.
+JobTable load_job(JobId id, const std::string& action) {
+    job_info_msg_t* raw = nullptr;
+    if (slurm_load_job(&raw, job_argument(id), SHOW_ALL | SHOW_LOCAL) != SLURM_SUCCESS) fail(action);
+    return JobTable{raw};
+}
+
+std::string handle_of(const slurm_job_info_t& record) {
+    return Job{.id = record.job_id,
+               .array_id = record.array_job_id,
+               .array_task = record.array_task_id,
+               .het_id = record.het_job_id,
+               .het_offset = record.het_job_offset}
+        .handle();
+}
+
+/// Gives nothing unless every part of that run is running and past its prolog. Otherwise it names the parts that may
+/// not be requeued.
+std::optional<std::vector<std::string>> parts_against_requeue(const RelaunchJob& run, const std::string& action) {
+    const JobTable table = load_job(run.id, action);
+    std::optional<std::vector<std::string>> parts;
+    for (const slurm_job_info_t& record : std::span{table->job_array, table->record_count}) {
+        if (record.job_id != run.id && record.het_job_id != run.id) continue;
+        const std::uint32_t state = record.job_state & (JOB_STATE_BASE | JOB_CONFIGURING | JOB_COMPLETING);
+        if (state != JOB_RUNNING || record.restart_cnt != run.restart) return std::nullopt;
+        if (!parts) parts.emplace();
+        if (record.requeue == 0) parts->push_back(handle_of(record));
+    }
+    return parts;
+}
+
+/// slurmctld makes a job's batch step as it launches the script, and keeps that step until the job has ended.
+bool has_step(JobId id, const std::string& action) {
+    job_step_info_response_msg_t* raw = nullptr;
+    if (load_steps(id, &raw) != SLURM_SUCCESS) fail(action);
+    const Owned<job_step_info_response_msg_t, slurm_free_job_step_info_response_msg> table{raw};
+    return std::ranges::any_of(std::span{table->job_steps, table->job_step_count}, [&](const job_step_info_t& step) {
+        return step.step_id.job_id == id && step.step_id.step_id != SLURM_EXTERN_CONT;
+    });
+}
+
 } // namespace
 
 void write(const Site& site, const UpdateNodes& update) {
@@ -133,21 +174,13 @@ void write(const ExtendJob& extension) {
     const std::string action =
         std::string{"give the job back the time that it was "} + (extension.is_for_cap ? "slowed" : "held");
     // An administrator may have moved the end since the last poll.
-    job_info_msg_t* raw = nullptr;
-    if (slurm_load_job(&raw, job_argument(extension.id), SHOW_ALL | SHOW_LOCAL) != SLURM_SUCCESS) fail(action);
-    const Owned<job_info_msg_t, slurm_free_job_info_msg> table{raw};
+    const JobTable table = load_job(extension.id, action);
     const std::span records{table->job_array, table->record_count};
     const auto record = std::ranges::find(records, extension.id, &slurm_job_info_t::job_id);
     if (record == records.end() || record->restart_cnt != extension.restart ||
         (record->job_state & JOB_STATE_BASE) > JOB_SUSPENDED)
         return;
-    // The plain id of an array or a heterogeneous job would name all of its records.
-    const Job job{.id = record->job_id,
-                  .array_id = record->array_job_id,
-                  .array_task = record->array_task_id,
-                  .het_id = record->het_job_id,
-                  .het_offset = record->het_job_offset};
-    update_job(job.handle(), action, [&](job_desc_msg_t& message) {
+    update_job(handle_of(*record), action, [&](job_desc_msg_t& message) {
         message.end_time = record->end_time + std::lround(extension.by.count());
         // When a job is resumed, Slurm works out its end afresh from a limit in whole minutes, which must cover it.
         const std::time_t run_s = record->suspend_time != 0
@@ -161,6 +194,30 @@ void write(const ExtendJob& extension) {
 void write(const Notify& notice) {
     std::string text = notice.text;
     if (slurm_notify_job(job_argument(notice.id), text.data()) != SLURM_SUCCESS) fail("send the job a message");
+}
+
+bool write(const RelaunchJob& relaunch) {
+    const std::string looking = "see whether the job, which was suspended early, has been launched";
+    // The listing showed this run past its prolog, so Slurm had launched it by then if it ever will. A job that has
+    // since ended has no step either, so its state is read last.
+    if (has_step(relaunch.id, looking)) return false;
+    const auto unwilling = parts_against_requeue(relaunch, looking);
+    if (!unwilling) return false;
+
+    const std::string action = "requeue the job, which was suspended in its hold and which Slurm will never launch";
+    // --no-requeue guards against a second run of the script, and this will be its first.
+    const auto allow_requeue = [&](std::uint16_t is_allowed) {
+        for (const std::string& part : *unwilling)
+            update_job(part, is_allowed != 0 ? action : "set Requeue=0 again on job " + part,
+                       [&](job_desc_msg_t& message) { message.requeue = is_allowed; });
+    };
+    allow_requeue(1);
+    // With this flag, a job that has been cancelled meanwhile stays so.
+    const int error = slurm_requeue(job_argument(relaunch.id), JOB_RUNNING) == SLURM_SUCCESS ? 0 : errno;
+    allow_requeue(0);
+    errno = error;
+    if (error != 0) fail(action);
+    return true;
 }
 
 } // namespace precool::slurm

@@ -14,4 +14,7 @@ void write(const ReleaseJob& release);
 void write(const ExtendJob& extension);
 void write(const Notify& notice);
 
+/// Says whether the job had to be requeued.
+bool write(const RelaunchJob& relaunch);
+
 } // namespace precool::slurm

@@ -23,6 +23,7 @@ log::Level level_of(Kind kind) {
     case Kind::floor: return log::Level::error;
     case Kind::protect:
     case Kind::unready:
+    case Kind::relaunched:
     case Kind::overload:
     case Kind::oversize:
     case Kind::silent:
