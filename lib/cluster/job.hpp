@@ -82,6 +82,7 @@ struct Job {
     std::uint32_t priority = 0;
     bool batch = true;
     bool preemptible = false;
+    bool may_requeue = true;
 
     std::int64_t submitted = 0;   ///< This counts seconds since 1970.
     std::optional<Instant> start; ///< The job got its nodes at this time or, while it waits, is expected to.

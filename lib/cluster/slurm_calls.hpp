@@ -67,6 +67,13 @@ struct ExtendJob {
 struct RelaunchJob {
     JobId id = 0;
     std::uint32_t restart = 0;
+    /// For that, these parts of it lose their --no-requeue, which guards only against a second run of the script.
+    std::vector<std::string> no_requeue;
+};
+
+/// Gives a job its --no-requeue back.
+struct ForbidRequeue {
+    std::string job;
 };
 
 /// Shows a line to the srun or salloc that waits for the job.
@@ -76,7 +83,7 @@ struct Notify {
 };
 
 using Call = std::variant<AskControl, ReadCluster, ReadJobs, ReadJob, UpdateNodes, CreateBarrier, UpdateBarrier,
-                          RemoveBarrier, SetPass, ReleaseJob, ExtendJob, RelaunchJob, Notify>;
+                          RemoveBarrier, SetPass, ReleaseJob, ExtendJob, RelaunchJob, ForbidRequeue, Notify>;
 
 inline bool is_write(const Call& call) {
     return !std::holds_alternative<AskControl>(call) && !std::holds_alternative<ReadCluster>(call) &&

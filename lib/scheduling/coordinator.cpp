@@ -25,9 +25,9 @@ Coordinator::Coordinator(Setup setup, Instant now)
       budgets_{site_, jobs_.estimator(), setup.memory, events_, now},
       faults_{site_, budgets_, setup.memory, setup.clock_offset, events_}, requests_{site_, budgets_, events_},
       caps_{site_, budgets_, setup.memory, events_}, fill_{site_},
-      holds_{site_, budgets_, requests_, caps_.gpus(), fill_, events_}, agents_{site_, events_}, forecaster_{events_},
-      placer_{site_, budgets_, events_}, slurm_{site_}, clock_offset_{setup.clock_offset},
-      has_marked_slurm_{setup.memory.has_marked_slurm || !site_.observe} {
+      holds_{site_, budgets_, requests_, caps_.gpus(), fill_, events_}, launches_{site_, setup.memory, events_},
+      agents_{site_, events_}, forecaster_{events_}, placer_{site_, budgets_, events_}, slurm_{site_},
+      clock_offset_{setup.clock_offset}, has_marked_slurm_{setup.memory.has_marked_slurm || !site_.observe} {
     holds_.recall(std::move(setup.memory.held));
     cluster_.nodes.resize(site_.nodes.size());
     cluster_.fenced.resize(site_.nodes.size());
@@ -69,8 +69,7 @@ void Coordinator::take(slurm::Result& result, Instant now) {
     }
     if (result.jobs) {
         const auto outcomes = std::move(result.jobs->ended);
-        if (slurm_.is_acting())
-            for (const slurm::RelaunchJob& call : launches_.see(*result.jobs, now)) slurm_.send(call);
+        launches_.see(*result.jobs, now);
         jobs_.see(std::move(*result.jobs));
         pass_on_job_changes(now);
         if (jobs_.is_current()) holds_.forget_ended();
@@ -86,6 +85,7 @@ void Coordinator::take(slurm::Result& result, Instant now) {
 void Coordinator::see_errand(const slurm::Call& call, const slurm::Result& result, Instant now) {
     if (const auto* extension = std::get_if<slurm::ExtendJob>(&call)) see_extension(*extension, result.error, now);
     if (const auto* relaunch = std::get_if<slurm::RelaunchJob>(&call)) launches_.see_answer(*relaunch, result, now);
+    if (const auto* ban = std::get_if<slurm::ForbidRequeue>(&call)) launches_.see_answer(*ban, result, now);
 }
 
 void Coordinator::see_extension(const slurm::ExtendJob& extension, const std::string& error, Instant now) {
@@ -265,6 +265,8 @@ std::vector<Action> Coordinator::take_actions(Instant now) {
     holds_.advance(view(now));
     pass_on_errands(now);
     pass_on_caps(now);
+    if (slurm_.is_acting())
+        for (slurm::Call& call : launches_.take_calls(now)) slurm_.send(std::move(call));
 
     if (auto call = slurm_.take_call(now)) actions_.emplace_back(std::move(*call));
     if (slurm_.is_acting()) std::ranges::move(requests_.take_calls(now), std::back_inserter(actions_));
@@ -283,7 +285,7 @@ std::vector<Action> Coordinator::take_actions(Instant now) {
 
 void Coordinator::remember(Instant now) {
     const bool has_budget_news = budgets_.take_news();
-    has_news_ = has_news_ || has_budget_news;
+    has_news_ = launches_.take_news() || has_news_ || has_budget_news;
     if (has_budget_news && urgent_until_ < now + least_between_memories * urgent_memories_at_once)
         urgent_until_ = std::max(urgent_until_, now) + least_between_memories;
     else if (now - (has_news_ ? least_between_memories : most_between_memories) < remembered_at_)
@@ -297,6 +299,7 @@ Memory Coordinator::memory() const {
     Memory memory{.hints = jobs_.hints(), .has_marked_slurm = has_marked_slurm_};
     budgets_.remember(memory);
     holds_.remember(memory);
+    launches_.remember(memory);
     caps_.remember(memory);
     faults_.remember(memory);
     return memory;

@@ -155,7 +155,7 @@ class Coordinator {
     PowerCaps caps_;
     Fill fill_;
     Holds holds_;
-    LostLaunches launches_{site_, events_};
+    LostLaunches launches_;
     Agents agents_;
     Forecaster forecaster_;
     Placer placer_;

@@ -3,6 +3,7 @@
 #include "cluster/job.hpp"
 
 #include <map>
+#include <set>
 
 namespace precool::scheduling {
 
@@ -100,6 +101,7 @@ struct Memory {
     std::map<std::string, Condition> conditions; ///< These go by the rack's name.
     std::map<std::string, Onsets> load_faults;
     std::map<JobId, Held> held;
+    std::set<std::string> no_requeue; ///< These jobs may have lost their --no-requeue to a relaunch.
     std::vector<Floor> floors;
     std::map<std::string, Watts> leeways;  ///< These racks' outlets have shown that they carry so much more.
     std::map<JobId, Seconds> capped_since; ///< These times count from 1970.

@@ -69,6 +69,19 @@ def test_a_job_that_is_suspended_in_its_hold_runs_once_it_is_resumed(cluster, sh
     assert (record["Restarts"], record["Requeue"]) == ("1", "0" if "--no-requeue" in SHAPES[shape] else "1")
 
 
+def test_a_daemon_that_is_killed_in_a_relaunch_leaves_no_requeue_for_the_next_to_put_back(cluster, build):
+    job, _ = suspend_in_its_hold(cluster, SHAPES["no-requeue"])
+    cluster.stop("precoold")
+    preload = [f"LD_PRELOAD={build}/tests/e2e/kill-at-write.so", f"PRECOOL_KILL_AT={cluster.folder}/armed"]
+    cluster.write("armed", "1")
+    cluster.start("precoold", "ctl", ["env", *preload, f"{build}/daemon/precoold"])
+    cluster.run("scontrol", "resume", str(job))
+    wait_for(lambda: not cluster.is_up("precoold"), "the daemon to die before its second write")
+    assert (cluster.job(job)["Restarts"], cluster.job(job)["Requeue"]) == ("1", "1")
+    restart_daemon(cluster)
+    wait_for(lambda: cluster.job(job)["Requeue"] == "0", "--no-requeue to be put back")
+
+
 def test_the_next_daemon_finds_a_job_that_was_resumed_while_none_ran(cluster):
     job, launches = suspend_in_its_hold(cluster, WHOLE_RACK)
     cluster.stop("precoold")

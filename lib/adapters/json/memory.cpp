@@ -82,6 +82,7 @@ Memory memory_in(const Json& body) {
                                      .until = Seconds{reduction.at("until").get<double>()}});
     for (const Json& held : list(body, "held"))
         memory.held[held.at("job")] = {.restart = held.at("restart"), .owed = Seconds{held.at("owed_s").get<double>()}};
+    for (const Json& job : list(body, "no_requeue")) memory.no_requeue.insert(job.get<std::string>());
     for (const Json& debt : list(body, "debts"))
         memory.debts[debt.at("job")] = {.restart = debt.at("restart"),
                                         .lost = Seconds{debt.at("lost_s").get<double>()},
@@ -139,6 +140,7 @@ std::string memory_text(const Memory& memory) {
             {{"name", name}, {"capacity_w", capacity.value}, {"from", from.count()}, {"until", until.count()}});
     for (const auto& [job, held] : memory.held)
         body["held"].push_back({{"job", job}, {"restart", held.restart}, {"owed_s", held.owed.count()}});
+    for (const std::string& job : memory.no_requeue) body["no_requeue"].push_back(job);
     for (const auto& [job, debt] : memory.debts)
         body["debts"].push_back({{"job", job},
                                  {"restart", debt.restart},

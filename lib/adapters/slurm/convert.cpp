@@ -205,6 +205,7 @@ std::optional<Job> Converter::job(const slurm_job_info_t& record, bool wants_pla
             .priority = record.priority,
             .batch = record.batch_flag != 0,
             .preemptible = record.preemptable_time != 0,
+            .may_requeue = record.requeue != 0,
             .submitted = record.submit_time,
             .suspended_at = instant(record.suspend_time)};
     if (record.start_time != 0) job.start = instant(record.start_time);

@@ -39,45 +39,35 @@ std::uint64_t flags_of(Kind kind) {
            (kind == Kind::gate ? RESERVE_FLAG_TIME_FLOAT : 0);
 }
 
-void update_job(std::string job, const std::string& action, const auto& fill) {
+bool try_update_job(std::string job, const auto& fill) {
     job_desc_msg_t message;
     slurm_init_job_desc_msg(&message);
     message.job_id_str = job.data();
     fill(message);
     job_array_resp_msg_t* raw = nullptr;
-    if (slurm_update_job2(&message, &raw) != SLURM_SUCCESS) fail(action);
+    if (slurm_update_job2(&message, &raw) != SLURM_SUCCESS) return false;
     const Owned<job_array_resp_msg_t, slurm_free_job_array_resp> response{raw};
+    return true;
 }
 
-/// The plain id of an array or a heterogeneous job brings all of its records.
+void update_job(const std::string& job, const std::string& action, const auto& fill) {
+    if (!try_update_job(job, fill)) fail(action);
+}
+
 JobTable load_job(JobId id, const std::string& action) {
     job_info_msg_t* raw = nullptr;
     if (slurm_load_job(&raw, job_argument(id), SHOW_ALL | SHOW_LOCAL) != SLURM_SUCCESS) fail(action);
     return JobTable{raw};
 }
 
-std::string handle_of(const slurm_job_info_t& record) {
-    return Job{.id = record.job_id,
-               .array_id = record.array_job_id,
-               .array_task = record.array_task_id,
-               .het_id = record.het_job_id,
-               .het_offset = record.het_job_offset}
-        .handle();
-}
-
-/// Gives nothing unless every part of that run is running and past its prolog. Otherwise it names the parts that may
-/// not be requeued.
-std::optional<std::vector<std::string>> parts_against_requeue(const RelaunchJob& run, const std::string& action) {
+/// Says that every part of that run is still running, and past its prolog.
+bool is_running(const RelaunchJob& run, const std::string& action) {
     const JobTable table = load_job(run.id, action);
-    std::optional<std::vector<std::string>> parts;
-    for (const slurm_job_info_t& record : std::span{table->job_array, table->record_count}) {
-        if (record.job_id != run.id && record.het_job_id != run.id) continue;
+    return std::ranges::all_of(std::span{table->job_array, table->record_count}, [&](const slurm_job_info_t& record) {
         const std::uint32_t state = record.job_state & (JOB_STATE_BASE | JOB_CONFIGURING | JOB_COMPLETING);
-        if (state != JOB_RUNNING || record.restart_cnt != run.restart) return std::nullopt;
-        if (!parts) parts.emplace();
-        if (record.requeue == 0) parts->push_back(handle_of(record));
-    }
-    return parts;
+        return (record.job_id != run.id && record.het_job_id != run.id) ||
+               (state == JOB_RUNNING && record.restart_cnt == run.restart);
+    });
 }
 
 /// slurmctld makes a job's batch step as it launches the script, and keeps that step until the job has ended.
@@ -180,7 +170,13 @@ void write(const ExtendJob& extension) {
     if (record == records.end() || record->restart_cnt != extension.restart ||
         (record->job_state & JOB_STATE_BASE) > JOB_SUSPENDED)
         return;
-    update_job(handle_of(*record), action, [&](job_desc_msg_t& message) {
+    // The plain id of an array or a heterogeneous job would name all of its records.
+    const Job job{.id = record->job_id,
+                  .array_id = record->array_job_id,
+                  .array_task = record->array_task_id,
+                  .het_id = record->het_job_id,
+                  .het_offset = record->het_job_offset};
+    update_job(job.handle(), action, [&](job_desc_msg_t& message) {
         message.end_time = record->end_time + std::lround(extension.by.count());
         // When a job is resumed, Slurm works out its end afresh from a limit in whole minutes, which must cover it.
         const std::time_t run_s = record->suspend_time != 0
@@ -200,24 +196,19 @@ bool write(const RelaunchJob& relaunch) {
     const std::string looking = "see whether the job, which was suspended early, has been launched";
     // The listing showed this run past its prolog, so Slurm had launched it by then if it ever will. A job that has
     // since ended has no step either, so its state is read last.
-    if (has_step(relaunch.id, looking)) return false;
-    const auto unwilling = parts_against_requeue(relaunch, looking);
-    if (!unwilling) return false;
-
-    const std::string action = "requeue the job, which was suspended in its hold and which Slurm will never launch";
-    // --no-requeue guards against a second run of the script, and this will be its first.
-    const auto allow_requeue = [&](std::uint16_t is_allowed) {
-        for (const std::string& part : *unwilling)
-            update_job(part, is_allowed != 0 ? action : "set Requeue=0 again on job " + part,
-                       [&](job_desc_msg_t& message) { message.requeue = is_allowed; });
-    };
-    allow_requeue(1);
+    if (has_step(relaunch.id, looking) || !is_running(relaunch, looking)) return false;
+    const std::string action = "requeue the job, which was suspended before its launch and which Slurm will never run";
+    for (const std::string& part : relaunch.no_requeue)
+        update_job(part, action, [](job_desc_msg_t& message) { message.requeue = 1; });
     // With this flag, a job that has been cancelled meanwhile stays so.
-    const int error = slurm_requeue(job_argument(relaunch.id), JOB_RUNNING) == SLURM_SUCCESS ? 0 : errno;
-    allow_requeue(0);
-    errno = error;
-    if (error != 0) fail(action);
+    if (slurm_requeue(job_argument(relaunch.id), JOB_RUNNING) != SLURM_SUCCESS) fail(action);
     return true;
+}
+
+void write(const ForbidRequeue& ban) {
+    const auto forbid = [](job_desc_msg_t& message) { message.requeue = 0; };
+    if (!try_update_job(ban.job, forbid) && errno != ESLURM_INVALID_JOB_ID && errno != ESLURM_ALREADY_DONE)
+        fail("set Requeue=0 again on job " + ban.job);
 }
 
 } // namespace precool::slurm

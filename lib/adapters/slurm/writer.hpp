@@ -12,6 +12,7 @@ void write(const RemoveBarrier& removal);
 void write(const SetPass& setting);
 void write(const ReleaseJob& release);
 void write(const ExtendJob& extension);
+void write(const ForbidRequeue& ban);
 void write(const Notify& notice);
 
 /// Says whether the job had to be requeued.

@@ -14,12 +14,22 @@ struct Resumed {
     Resumed() { job().suspended_after = 5s; }
 
     Job& job() { return listing.active.front(); }
-    std::vector<slurm::RelaunchJob> poll(Seconds later = 1s) { return launches.see(listing, now += later); }
+    template <class Call = slurm::RelaunchJob> std::vector<Call> poll(Seconds later = 1s) {
+        launches.see(listing, now += later);
+        std::vector<Call> calls;
+        for (const slurm::Call& call : launches.take_calls(now)) calls.push_back(std::get<Call>(call));
+        return calls;
+    }
+    [[nodiscard]] Memory memory() const {
+        Memory stored;
+        launches.remember(stored);
+        return stored;
+    }
 
     Instant now{1000s};
     Site site = site_of(1, 4);
     Events events;
-    LostLaunches launches{site, events};
+    LostLaunches launches{site, {}, events};
     slurm::Jobs listing{.active = {lab::running(7, {0}, 8, now)}};
 };
 
@@ -53,9 +63,36 @@ TEST_CASE_METHOD(Resumed, "A heterogeneous job is asked about once, by its first
     CHECK(calls[0].id == 6);
 }
 
+TEST_CASE_METHOD(Resumed, "--no-requeue is remembered before it is lifted, and until Slurm has taken it back") {
+    job().may_requeue = false;
+    CHECK(poll().empty());
+    CHECK(launches.take_news());
+    CHECK(memory().no_requeue == std::set<std::string>{"7"});
+    const slurm::RelaunchJob call = poll(2s).at(0);
+    CHECK(call.no_requeue == std::vector<std::string>{"7"});
+
+    SECTION("by this daemon") {
+        launches.see_answer(call, {.has_requeued = true}, now);
+        listing.active.clear();
+        launches.see_answer(poll<slurm::ForbidRequeue>().at(0), {.error = "slurmctld is down"}, now);
+        CHECK(memory().no_requeue.size() == 1);
+        launches.see_answer(poll<slurm::ForbidRequeue>(30s).at(0), {}, now);
+    }
+    SECTION("by the next one, which also finishes the relaunch") {
+        launches = LostLaunches{site, memory(), events};
+        job().may_requeue = true;
+        launches.see_answer(poll<slurm::ForbidRequeue>().at(0), {}, now);
+        CHECK(poll(2s).at(0).no_requeue == call.no_requeue);
+        listing.active.clear();
+    }
+    SECTION("a job that had been launched never lost it") { launches.see_answer(call, {}, now); }
+    CHECK(poll().empty());
+    CHECK(memory().no_requeue.empty());
+}
+
 TEST_CASE_METHOD(Resumed, "No job is relaunched whose launch a hold cannot have cost") {
     SECTION("it was never suspended") { job().suspended_after.reset(); }
-    SECTION("it was suspended long after any hold") { job().suspended_after = site.max_hold + 11s; }
+    SECTION("it was suspended long after any hold") { job().suspended_after = 901s; }
     SECTION("it is still suspended") { job().state = Job::State::suspended; }
     SECTION("Slurm is still to launch it") { job().state = Job::State::configuring; }
     SECTION("it has no script") { job().batch = false; }
