@@ -77,6 +77,7 @@ def test_a_daemon_that_is_killed_in_a_relaunch_leaves_no_requeue_for_the_next_to
     cluster.start("precoold", "ctl", ["env", *preload, f"{build}/daemon/precoold"])
     cluster.run("scontrol", "resume", str(job))
     wait_for(lambda: not cluster.is_up("precoold"), "the daemon to die before its second write")
+    (cluster.folder / "armed").unlink()
     assert (cluster.job(job)["Restarts"], cluster.job(job)["Requeue"]) == ("1", "1")
     restart_daemon(cluster)
     wait_for(lambda: cluster.job(job)["Requeue"] == "0", "--no-requeue to be put back")
