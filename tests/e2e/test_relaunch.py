@@ -2,7 +2,7 @@
 
 import pytest
 from cluster import Layout, wait_for
-from slurm_support import NO_STANDBY, PATIENT_RACKS, close_valves, events, holds_batch_jobs, metric, restart_daemon
+from slurm_support import NO_STANDBY, PATIENT_RACKS, await_polls, close_valves, events, holds_batch_jobs, restart_daemon
 
 WHOLE_RACK = "-N4 --gres=gpu:8"
 SHAPES = {
@@ -39,11 +39,6 @@ def suspend_in_its_hold(cluster, options):
     return job, launches
 
 
-def await_polls(cluster):
-    reads = metric(cluster, "slurm_reads_total")
-    wait_for(lambda: metric(cluster, "slurm_reads_total") > reads + 8, "two more polls")
-
-
 def await_launch(cluster, job, launches):
     wait_for(lambda: events(cluster, job, "relaunched"), "the job to be put back")
     close_valves(cluster, speed=20)
@@ -61,7 +56,7 @@ def await_launch(cluster, job, launches):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_job_that_is_suspended_in_its_hold_runs_once_it_is_resumed(cluster, shape):
     job, launches = suspend_in_its_hold(cluster, SHAPES[shape])
-    await_polls(cluster)
+    await_polls(cluster, 4)
     assert (cluster.job(job)["JobState"], events(cluster, job, "relaunched")) == ("SUSPENDED", [])
     cluster.run("scontrol", "resume", str(job))
     await_launch(cluster, job, launches)
@@ -97,10 +92,10 @@ def test_a_job_that_is_suspended_just_after_its_launch_is_left_alone(cluster, sh
     wait_for(launches.exists, "the job's script")
     cluster.run("scontrol", "suspend", str(job))
     cluster.run("scontrol", "resume", str(job))
-    await_polls(cluster)
+    await_polls(cluster, 4)
     cluster.run("scontrol", "reconfigure")
     restart_daemon(cluster)
-    await_polls(cluster)
+    await_polls(cluster, 4)
     record = cluster.job(job)
     assert (record["JobState"], record["Restarts"], events(cluster, job, "relaunched")) == ("RUNNING", "0", [])
 

@@ -100,6 +100,7 @@ def test_a_gate_admits_short_jobs_and_a_pass_only_its_own(cluster):
     wait_for(lambda: any("-gate-" in name for name in reservations(cluster)), "the gate")
     long = cluster.sbatch("--no-requeue --gres=gpu:4 -t60")
     cluster.await_state(cluster.sbatch(f"-t5 {HEAVY}", "true"), "COMPLETED")
+    await_polls(cluster, 2)
     assert (
         "It has its turn: by the time limits of running jobs, it starts within"
         in cluster.precool("why", str(wide)).stdout
