@@ -104,6 +104,13 @@ def restart_daemon(cluster):
     cluster.await_log("precoold", "listening on")
 
 
+def restart_daemon_to_be_killed(cluster):
+    """Once the file `armed` exists, the daemon makes as many writes to Slurm as that says, and dies before the next."""
+    cluster.stop("precoold")
+    preload = [f"LD_PRELOAD={cluster.build}/tests/e2e/kill-at-write.so", f"PRECOOL_KILL_AT={cluster.folder}/armed"]
+    cluster.start("precoold", "ctl", ["env", *preload, f"{cluster.build}/daemon/precoold"])
+
+
 def edit(cluster, name, old, new):
     """An empty `old` appends."""
     text = (cluster.folder / name).read_text()

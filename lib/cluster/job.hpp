@@ -93,6 +93,9 @@ struct Job {
     std::vector<Share> shares; ///< This is empty while the job waits.
     JobShape shape;            ///< This is set only while the job waits.
 
+    /// Gives the first component of a heterogeneous job, which runs its script, and any other job's own id.
+    [[nodiscard]] JobId leader() const { return het_id != 0 ? het_id : id; }
+
     /// Gives the name by which scontrol would update this job alone. Unlike the id, it stays the same when Slurm splits
     /// a task off an array's record.
     [[nodiscard]] std::string handle() const {

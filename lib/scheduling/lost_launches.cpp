@@ -17,9 +17,6 @@ bool may_be_lost(const Job& job) {
            *job.suspended_after <= suspended_within;
 }
 
-/// A heterogeneous job has one script, which its first component runs.
-JobId launcher_of(const Job& job) { return job.het_id != 0 ? job.het_id : job.id; }
-
 } // namespace
 
 LostLaunches::LostLaunches(const Site& site, const Memory& memory, Events& events) : site_{&site}, events_{&events} {
@@ -31,16 +28,16 @@ void LostLaunches::see(const slurm::Jobs& jobs, Instant now) {
     std::set<std::pair<JobId, std::uint32_t>> present;
     for (const Job& job : jobs.active) {
         if (!may_be_lost(job)) continue;
-        const auto run = *present.emplace(launcher_of(job), job.restart).first;
+        const auto run = *present.emplace(job.leader(), job.restart).first;
         if (!suspects_.contains(run)) suspects_.emplace(run, suspect_of(job, jobs, now));
     }
     std::erase_if(suspects_, [&](const auto& entry) { return !present.contains(entry.first); });
 }
 
 LostLaunches::Suspect LostLaunches::suspect_of(const Job& job, const slurm::Jobs& jobs, Instant now) {
-    slurm::RelaunchJob call{.id = launcher_of(job), .restart = job.restart};
+    slurm::RelaunchJob call{.id = job.leader(), .restart = job.restart};
     for (const Job& part : job.het_id != 0 ? std::span{jobs.active} : std::span{&job, 1})
-        if (launcher_of(part) == call.id && (!part.may_requeue || forbid_at_.contains(part.handle())))
+        if (part.leader() == call.id && (!part.may_requeue || forbid_at_.contains(part.handle())))
             call.no_requeue.push_back(part.handle());
     has_news_ = has_news_ || !call.no_requeue.empty();
     return {.job = job, .call = call, .ask_at = call.no_requeue.empty() ? now : now + memory_stored_within};

@@ -5,9 +5,7 @@
 namespace precool::scheduling {
 
 /// An array's tasks and a heterogeneous job's components wait as one, under the id that they share.
-inline JobId family_of(const Job& job) {
-    return job.array_id != 0 ? job.array_id : job.het_id != 0 ? job.het_id : job.id;
-}
+inline JobId family_of(const Job& job) { return job.array_id != 0 ? job.array_id : job.leader(); }
 
 /// Says whether only a lack of nodes or licences, and so perhaps the fence, keeps the job waiting.
 inline bool waits_for_open_nodes(const Job& job) {

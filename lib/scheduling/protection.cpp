@@ -182,7 +182,7 @@ void Protection::survey_boards(const View& view, const Tenant& tenant, std::span
         survey.wanted += demand * part;
         survey.has_stuck_board = survey.has_stuck_board || board.is_stuck;
         // The components of a heterogeneous job wait for each other, so they make one claim.
-        const JobId whole = tenant.job().het_id != 0 ? tenant.job().het_id : tenant.job().id;
+        const JobId whole = tenant.job().leader();
         const auto [place, is_first] = claims.places.try_emplace(whole, claims.claims.size());
         if (is_first) {
             claims.claims.emplace_back();

@@ -5,7 +5,7 @@ import time
 import pytest
 from cluster import Cluster, LocalHosts, wait_for
 from cluster.stream import tight_layout
-from slurm_support import events, fenced, reservations
+from slurm_support import events, fenced, reservations, restart_daemon_to_be_killed
 
 MOST_WRITES = 9
 
@@ -33,9 +33,7 @@ def play_a_turn(cluster):
 def test_everything_is_back_to_normal_within_150_s(build, allowed):
     with Cluster(tight_layout(racks=1, precool={"placement": {"patience_s": 2}}), LocalHosts(), build) as cluster:
         cluster.allowed = allowed
-        cluster.stop("precoold")
-        preload = [f"LD_PRELOAD={build}/tests/e2e/kill-at-write.so", f"PRECOOL_KILL_AT={cluster.folder}/armed"]
-        cluster.start("precoold", "ctl", ["env", *preload, f"{build}/daemon/precoold"])
+        restart_daemon_to_be_killed(cluster)
         wait_for(lambda: fenced(cluster), "the fence")
         job = play_a_turn(cluster)
         # The last cases die at a renewal of the fence, which shows that every write of the turn has had its case.

@@ -2,7 +2,16 @@
 
 import pytest
 from cluster import Layout, wait_for
-from slurm_support import NO_STANDBY, PATIENT_RACKS, await_polls, close_valves, events, holds_batch_jobs, restart_daemon
+from slurm_support import (
+    NO_STANDBY,
+    PATIENT_RACKS,
+    await_polls,
+    close_valves,
+    events,
+    holds_batch_jobs,
+    restart_daemon,
+    restart_daemon_to_be_killed,
+)
 
 WHOLE_RACK = "-N4 --gres=gpu:8"
 SHAPES = {
@@ -64,12 +73,10 @@ def test_a_job_that_is_suspended_in_its_hold_runs_once_it_is_resumed(cluster, sh
     assert (record["Restarts"], record["Requeue"]) == ("1", "0" if "--no-requeue" in SHAPES[shape] else "1")
 
 
-def test_a_daemon_that_is_killed_in_a_relaunch_leaves_no_requeue_for_the_next_to_put_back(cluster, build):
+def test_a_daemon_that_is_killed_in_a_relaunch_leaves_no_requeue_for_the_next_to_put_back(cluster):
     job, _ = suspend_in_its_hold(cluster, SHAPES["no-requeue"])
-    cluster.stop("precoold")
-    preload = [f"LD_PRELOAD={build}/tests/e2e/kill-at-write.so", f"PRECOOL_KILL_AT={cluster.folder}/armed"]
+    restart_daemon_to_be_killed(cluster)
     cluster.write("armed", "1")
-    cluster.start("precoold", "ctl", ["env", *preload, f"{build}/daemon/precoold"])
     cluster.run("scontrol", "resume", str(job))
     wait_for(lambda: not cluster.is_up("precoold"), "the daemon to die before its second write")
     (cluster.folder / "armed").unlink()

@@ -33,6 +33,12 @@ using ReservationName = Owned<char, free>;
 inline std::uint32_t job_argument(std::uint32_t id) { return id; }
 #endif
 
+inline JobTable load_job(std::uint32_t id, std::uint16_t flags, std::string_view action) {
+    job_info_msg_t* raw = nullptr;
+    if (slurm_load_job(&raw, job_argument(id), flags) != SLURM_SUCCESS) fail(action);
+    return JobTable{raw};
+}
+
 inline int load_steps(std::uint32_t job, job_step_info_response_msg_t** steps) {
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(25, 11, 0)
     slurm_step_id_t all{.job_id = job, .step_het_comp = NO_VAL, .step_id = NO_VAL};

@@ -36,9 +36,7 @@ bool controller_answers(int index) { return slurm_ping(index) == SLURM_SUCCESS; 
 bool loses_held_batch_jobs() { return SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(25, 11, 0); }
 
 JobId array_task_job(JobId array, std::uint32_t task) {
-    job_info_msg_t* raw = nullptr;
-    if (slurm_load_job(&raw, job_argument(array), SHOW_ALL) != SLURM_SUCCESS) fail("find the array");
-    const JobTable table{raw};
+    const JobTable table = load_job(array, SHOW_ALL, "find the array");
     const std::span records{table->job_array, table->record_count};
     const auto record = std::ranges::find(records, task, &slurm_job_info_t::array_task_id);
     if (record != records.end()) return record->job_id;

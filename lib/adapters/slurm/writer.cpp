@@ -54,15 +54,9 @@ void update_job(const std::string& job, const std::string& action, const auto& f
     if (!try_update_job(job, fill)) fail(action);
 }
 
-JobTable load_job(JobId id, const std::string& action) {
-    job_info_msg_t* raw = nullptr;
-    if (slurm_load_job(&raw, job_argument(id), SHOW_ALL | SHOW_LOCAL) != SLURM_SUCCESS) fail(action);
-    return JobTable{raw};
-}
-
 /// Says that every part of that run is still running, and past its prolog.
 bool is_running(const RelaunchJob& run, const std::string& action) {
-    const JobTable table = load_job(run.id, action);
+    const JobTable table = load_job(run.id, SHOW_ALL | SHOW_LOCAL, action);
     return std::ranges::all_of(std::span{table->job_array, table->record_count}, [&](const slurm_job_info_t& record) {
         const std::uint32_t state = record.job_state & (JOB_STATE_BASE | JOB_CONFIGURING | JOB_COMPLETING);
         return (record.job_id != run.id && record.het_job_id != run.id) ||
@@ -164,7 +158,7 @@ void write(const ExtendJob& extension) {
     const std::string action =
         std::string{"give the job back the time that it was "} + (extension.is_for_cap ? "slowed" : "held");
     // An administrator may have moved the end since the last poll.
-    const JobTable table = load_job(extension.id, action);
+    const JobTable table = load_job(extension.id, SHOW_ALL | SHOW_LOCAL, action);
     const std::span records{table->job_array, table->record_count};
     const auto record = std::ranges::find(records, extension.id, &slurm_job_info_t::job_id);
     if (record == records.end() || record->restart_cnt != extension.restart ||
